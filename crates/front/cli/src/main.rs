@@ -1,0 +1,55 @@
+//! The `ldgpu` command. Each module parses its arguments, calls a library and prints the result.
+
+mod audit;
+mod find;
+mod opencl;
+mod pool;
+mod stub;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+/// A linker for GPUs: connects a program to the GPU software it needs
+#[derive(Parser)]
+#[command(name = "ldgpu", version)]
+enum Command {
+    #[command(flatten)]
+    Pool(pool::Command),
+    #[command(flatten)]
+    OpenCl(opencl::Command),
+    #[command(flatten)]
+    Find(find::Command),
+    #[command(flatten)]
+    Stub(stub::Command),
+    #[command(flatten)]
+    Audit(audit::Command),
+}
+
+/// The exit status of a command that could not do its job.
+const FAILED: u8 = 2;
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let filter = EnvFilter::builder()
+        .with_env_var("LDGPU_LOG")
+        .with_default_directive(tracing_subscriber::filter::LevelFilter::INFO.into())
+        .from_env_lossy();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+    let outcome = match command {
+        Command::Pool(command) => command.run(),
+        Command::OpenCl(command) => command.run(),
+        Command::Find(command) => command.run(),
+        Command::Stub(command) => command.run(),
+        Command::Audit(command) => command.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("ldgpu: {error:#}");
+        ExitCode::from(FAILED)
+    })
+}

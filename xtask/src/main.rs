@@ -1,0 +1,38 @@
+//! `cargo xtask`: the project's own chores.
+
+mod areas;
+mod install;
+mod test;
+
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+use xshell::Shell;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install what the tests need, then run the lints and the tests
+    Test(test::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    let task = Task::parse();
+    let shell = Shell::new()?;
+    shell.change_dir(root());
+    match task {
+        Task::Test(options) => test::run(&shell, &options),
+    }
+}
+
+/// The top of the repository.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is a folder of the repository")
+}
+
+/// Where cargo puts what it builds.
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
