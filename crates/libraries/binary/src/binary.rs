@@ -76,7 +76,7 @@ pub struct Export<'a> {
     pub version: Option<&'a str>,
     /// Whether a new link gets this definition: false for `name@VERSION`.
     pub default: bool,
-    /// Whether it is weak.
+    /// Whether it is weak, or unique as the static variables of inline functions are.
     pub weak: bool,
     /// What it names.
     pub kind: ExportKind,
@@ -285,6 +285,14 @@ impl Binary {
         match &self.tables {
             Tables::Elf(tables) => tables.defines(&self.map, name, version),
             Tables::Pe => pe::defines(&self.map, self.machine(), name),
+        }
+    }
+
+    /// What a new link gets for a plain `name`: unlike the loader, it never takes an old version.
+    pub fn offers(&self, name: &str) -> Option<ExportKind> {
+        match &self.tables {
+            Tables::Elf(tables) => tables.offers(&self.map, name),
+            Tables::Pe => self.defines(name, None).then_some(ExportKind::Untyped),
         }
     }
 

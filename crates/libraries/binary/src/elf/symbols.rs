@@ -79,7 +79,7 @@ impl Tables {
                 name,
                 version,
                 default: !hidden,
-                weak: symbol.bind == elf::STB_WEAK,
+                weak: [elf::STB_WEAK, elf::STB_GNU_UNIQUE].contains(&symbol.bind),
                 kind: symbol.exported_as()?,
             })
         };
@@ -89,19 +89,29 @@ impl Tables {
     }
 
     pub(crate) fn defines(&self, data: &[u8], name: &str, version: Option<&str>) -> bool {
+        self.find(data, name, |index| self.version_binds(data, index, version))
+            .is_some()
+    }
+
+    pub(crate) fn offers(&self, data: &[u8], name: &str) -> Option<ExportKind> {
+        let index = self.find(data, name, |index| !self.version(data, index).1)?;
+        self.symbol(data, index)?.exported_as()
+    }
+
+    /// The index of the first export of that name that is `accepted`.
+    fn find(&self, data: &[u8], name: &str, accepted: impl Fn(u32) -> bool) -> Option<u32> {
         let binds = |index| {
             let named = self.symbol(data, index).is_some_and(|symbol| {
                 symbol.exported_as().is_some()
                     && self.bytes(data, symbol.name as usize) == Some(name.as_bytes())
             });
-            named && self.version_binds(data, index, version)
+            named && accepted(index)
         };
-        let found = if self.gnu_hash.is_empty() {
+        if self.gnu_hash.is_empty() {
             self.search_classic(data, name, binds)
         } else {
             self.search_gnu(data, name, binds)
-        };
-        found.is_some()
+        }
     }
 
     fn version_binds(&self, data: &[u8], index: u32, wanted: Option<&str>) -> bool {
@@ -116,7 +126,7 @@ impl Tables {
         }
     }
 
-    fn search_gnu(&self, data: &[u8], name: &str, binds: impl Fn(u32) -> bool) -> Option<()> {
+    fn search_gnu(&self, data: &[u8], name: &str, binds: impl Fn(u32) -> bool) -> Option<u32> {
         let word = |index| self.word(data, &self.gnu_hash, index);
         let hash = elf::gnu_hash(name.as_bytes());
         let (buckets, base) = (word(0)?, word(1)?);
@@ -127,7 +137,7 @@ impl Tables {
         for index in start..u32::MAX {
             let entry = word(first_hash + u64::from(index.checked_sub(base)?))?;
             if entry | 1 == hash | 1 && binds(index) {
-                return Some(());
+                return Some(index);
             }
             if entry & 1 == 1 {
                 break;
@@ -136,7 +146,7 @@ impl Tables {
         None
     }
 
-    fn search_classic(&self, data: &[u8], name: &str, binds: impl Fn(u32) -> bool) -> Option<()> {
+    fn search_classic(&self, data: &[u8], name: &str, binds: impl Fn(u32) -> bool) -> Option<u32> {
         let word = |index| self.word(data, &self.hash, index);
         let buckets = word(0)?;
         let start = word(2 + u64::from(elf::hash(name.as_bytes()).checked_rem(buckets)?));
@@ -146,8 +156,7 @@ impl Tables {
         .take_while(|index| *index != 0)
         // A damaged chain may be a loop.
         .take((word(1)? as usize).min(self.hash.len()))
-        .any(binds)
-        .then_some(())
+        .find(|index| binds(*index))
     }
 
     fn word(&self, data: &[u8], table: &Range<usize>, index: u64) -> Option<u32> {
