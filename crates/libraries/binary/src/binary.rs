@@ -310,9 +310,17 @@ impl Binary {
             .flat_map(elf::Tables::needed_versions)
     }
 
-    /// The contents of an ELF section. Only the pages that the caller touches are read.
+    /// The contents of a section. Only the pages that the caller touches are read.
     pub fn section(&self, name: &str) -> Option<&[u8]> {
-        self.elf()?.section(&self.map, name)
+        match &self.tables {
+            Tables::Elf(tables) => tables.section(&self.map, name),
+            Tables::Pe => pe::section(&self.map, self.machine(), name),
+        }
+    }
+
+    /// The bytes that a variable exported by an ELF file starts out with.
+    pub fn variable(&self, name: &str) -> Option<&[u8]> {
+        self.elf()?.variable(&self.map, name)
     }
 
     /// The four numbers of a PE file's version resource.

@@ -154,6 +154,12 @@ pub(crate) fn defines(data: &[u8], machine: Machine, name: &str) -> bool {
     })
 }
 
+pub(crate) fn section<'a>(data: &'a [u8], machine: Machine, name: &str) -> Option<&'a [u8]> {
+    let mut sections = Image::parse(data, machine.wide).ok()?.sections.iter();
+    let section = sections.find(|section| section.raw_name() == name.as_bytes())?;
+    section.pe_data(data).ok()
+}
+
 pub(crate) fn file_version(data: &[u8], machine: Machine) -> Option<[u16; 4]> {
     let image = Image::parse(data, machine.wide).ok()?;
     let resources = image

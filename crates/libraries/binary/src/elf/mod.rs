@@ -19,6 +19,8 @@ type Wide = elf::FileHeader64<Endianness>;
 pub(crate) struct Tables {
     endian: Endianness,
     machine: Machine,
+    /// The address at which each loaded range of the file starts.
+    segments: Vec<(u64, Range<usize>)>,
     strings: Range<usize>,
     symbols: Range<usize>,
     gnu_hash: Range<usize>,
@@ -135,6 +137,13 @@ fn read_class<Elf: FileHeader<Endian = Endianness>>(
     let mut tables = Tables {
         endian,
         machine,
+        segments: of_type(elf::PT_LOAD)
+            .map(|segment| {
+                let (offset, size) = segment.file_range(endian);
+                let range = index(offset)..index(offset.saturating_add(size));
+                (segment.p_vaddr(endian).into(), range)
+            })
+            .collect(),
         strings: sized(elf::DT_STRTAB, elf::DT_STRSZ)?,
         symbols: locate(elf::DT_SYMTAB)?,
         gnu_hash: locate(elf::DT_GNU_HASH)?,

@@ -18,6 +18,8 @@ struct Symbol {
     kind: elf::SymbolType,
     visibility: elf::SymbolVisibility,
     section: elf::SymbolSection,
+    address: u64,
+    size: u64,
 }
 
 impl Tables {
@@ -96,6 +98,15 @@ impl Tables {
     pub(crate) fn offers(&self, data: &[u8], name: &str) -> Option<ExportKind> {
         let index = self.find(data, name, |index| !self.version(data, index).1)?;
         self.symbol(data, index)?.exported_as()
+    }
+
+    pub(crate) fn variable<'a>(&self, data: &'a [u8], name: &str) -> Option<&'a [u8]> {
+        let symbol = self.symbol(data, self.find(data, name, |_| true)?)?;
+        self.segments.iter().find_map(|(address, range)| {
+            let into = symbol.address.checked_sub(*address)?;
+            let segment = data.get(range.clone())?;
+            segment.read_bytes_at(into, symbol.size).ok()
+        })
     }
 
     /// The index of the first export of that name that is `accepted`.
@@ -214,6 +225,8 @@ impl Symbol {
             kind: symbol.st_type(),
             visibility: symbol.st_visibility(),
             section: symbol.st_shndx(endian),
+            address: symbol.st_value(endian).into(),
+            size: symbol.st_size(endian).into(),
         })
     }
 

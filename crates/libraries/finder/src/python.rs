@@ -1,0 +1,108 @@
+//! Where Python would look for packages, worked out without running it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::Environment;
+use crate::disk::{Disk, file_name, parent};
+
+/// The active virtual environment, the user's site, `PYTHONPATH`, then the interpreter's own.
+pub(crate) fn site_packages(environment: &Environment, disk: &Disk) -> Vec<PathBuf> {
+    let on_path = interpreter_prefix(environment);
+    // A virtual environment is also active when it is merely first on `PATH`.
+    let is_virtual = |prefix: &PathBuf| prefix.join("pyvenv.cfg").exists();
+    let active = environment
+        .folder("VIRTUAL_ENV")
+        .filter(|prefix| prefix.is_dir());
+    let active = active.or_else(|| on_path.clone().filter(is_virtual));
+    let setting = |key| configured(active.as_deref()?, key);
+    let isolated = setting("include-system-site-packages")
+        .is_some_and(|value| !value.eq_ignore_ascii_case("true"));
+
+    let below = |prefix: &Path| below(prefix, environment, disk);
+    let mut sites: Vec<PathBuf> = active.iter().flat_map(|prefix| below(prefix)).collect();
+    if !isolated && environment.variable("PYTHONNOUSERSITE").is_none() {
+        sites.extend(user_sites(environment, disk));
+    }
+    sites.extend(environment.folders("PYTHONPATH"));
+    if !isolated {
+        let base = setting("home").map(|home| prefix_of(Path::new(&home), environment));
+        let base = base
+            .or_else(|| environment.folder("CONDA_PREFIX"))
+            .or(on_path);
+        sites.extend(base.iter().flat_map(|prefix| below(prefix)));
+    }
+    sites
+}
+
+fn below(prefix: &Path, environment: &Environment, disk: &Disk) -> Vec<PathBuf> {
+    let patterns: &[&str] = if environment.is_windows() {
+        &["Lib/site-packages"]
+    } else if prefix == environment.root.join("usr") {
+        // The distributions send pip's packages to `/usr/local`.
+        &[
+            "local/lib/python3*/dist-packages",
+            "local/lib64/python3*/site-packages",
+            "local/lib/python3*/site-packages",
+            "lib/python3/dist-packages",
+            "lib/python3*/site-packages",
+        ]
+    } else {
+        &[
+            "lib/python3*/site-packages",
+            "lib64/python3*/site-packages",
+            "lib/pypy3*/site-packages",
+        ]
+    };
+    let sites = patterns
+        .iter()
+        .flat_map(|pattern| disk.expand(prefix, pattern));
+    sites.filter(|site| site.is_dir()).collect()
+}
+
+fn user_sites(environment: &Environment, disk: &Disk) -> Vec<PathBuf> {
+    let (home, base, pattern) = if environment.is_windows() {
+        ("APPDATA", "Python", "Python3*/site-packages")
+    } else {
+        ("HOME", ".local", "lib/python3*/site-packages")
+    };
+    let base = environment
+        .folder("PYTHONUSERBASE")
+        .or_else(|| Some(environment.folder(home)?.join(base)));
+    base.map(|base| disk.expand(&base, pattern))
+        .unwrap_or_default()
+}
+
+/// The prefix of the first interpreter on `PATH`.
+fn interpreter_prefix(environment: &Environment) -> Option<PathBuf> {
+    let name = if environment.is_windows() {
+        "python.exe"
+    } else {
+        "python3"
+    };
+    let mut folders = environment.folders("PATH").into_iter();
+    let folder = folders.find(|folder| folder.join(name).is_file())?;
+    let prefix = prefix_of(&folder, environment);
+    if prefix.join("pyvenv.cfg").exists() {
+        return Some(prefix);
+    }
+    let program = crate::disk::real(&folder.join(name));
+    Some(prefix_of(parent(&program), environment))
+}
+
+/// On Windows only a virtual environment keeps its interpreter in a subfolder.
+fn prefix_of(folder: &Path, environment: &Environment) -> PathBuf {
+    if environment.is_windows() && !file_name(folder).eq_ignore_ascii_case("Scripts") {
+        folder.to_owned()
+    } else {
+        parent(folder).to_owned()
+    }
+}
+
+/// One setting of `pyvenv.cfg`, which PEP 405 describes.
+fn configured(prefix: &Path, key: &str) -> Option<String> {
+    let text = fs::read_to_string(prefix.join("pyvenv.cfg")).ok()?;
+    let mut settings = text.lines().filter_map(|line| line.split_once('='));
+    let (_, value) = settings.find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;
+    Some(value.trim().to_owned())
+}
