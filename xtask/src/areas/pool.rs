@@ -2,7 +2,12 @@
 
 pub(super) const AREA: super::Area = super::Area {
     name: "pool",
-    tests: &[],
+    tests: &[
+        "--package=ldgpu-link",
+        "--package=ldgpu-provider",
+        "--lib",
+        "--test=pool",
+    ],
     prepare: |_, _| Ok(()),
     check: |_, _| Ok(()),
 };

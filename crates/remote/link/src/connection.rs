@@ -47,12 +47,19 @@ pub enum Route {
     Relay,
 }
 
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl Route {
+    /// The route's name in reports.
+    pub fn name(self) -> &'static str {
+        match self {
             Self::Direct => "direct",
             Self::Relay => "relay",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 

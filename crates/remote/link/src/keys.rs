@@ -84,6 +84,11 @@ impl ProviderId {
     }
 }
 
+/// A file name that stands for `text`, whatever that holds.
+pub fn file_name(text: &str) -> String {
+    HEXLOWER.encode(&digest::<16>(&[text.as_bytes()]))
+}
+
 /// The first `N` bytes of the SHA-256 of `parts`.
 pub(crate) fn digest<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
     const { assert!(N <= 32) };

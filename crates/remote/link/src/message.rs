@@ -243,16 +243,7 @@ pub struct Session {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToProvider {
     /// Start a session. Answered by [`FromProvider::Opened`] or [`FromProvider::Refused`].
-    Open {
-        /// The session.
-        terms: Terms,
-        /// The key of the client's ticket.
-        owner: PublicKey,
-        /// That ticket's name.
-        owner_name: String,
-        /// Seconds until that ticket expires.
-        lifetime: Option<u64>,
-    },
+    Open(Order),
     /// Dial the hub, name `call`, and give the connection to the worker of `session`.
     Call {
         /// Names the client's waiting connection.
@@ -270,6 +261,19 @@ pub enum ToProvider {
     Dismissed(Refusal),
 }
 
+/// A session that the hub asks a provider to start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    /// The session.
+    pub terms: Terms,
+    /// The key of the client's ticket.
+    pub owner: PublicKey,
+    /// That ticket's name.
+    pub owner_name: String,
+    /// When that ticket expires, in seconds from now.
+    pub lifetime: Option<u64>,
+}
+
 /// What a provider tells the hub.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FromProvider {
@@ -283,8 +287,21 @@ pub enum FromProvider {
     Ended(Token, String),
     /// Whether it now refuses new sessions.
     Draining(bool),
-    /// It is alive.
-    Pong,
+    /// It is alive, and this is what its sessions use.
+    Pong(Vec<(Token, Usage)>),
+}
+
+/// What a session uses, as its provider measures it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    /// The round-trip time between client and worker, in microseconds, while they are connected.
+    pub round_trip_us: Option<u32>,
+    /// The worker's resident memory on the provider's machine, in bytes.
+    pub memory: u64,
+    /// Bytes from the client to the worker.
+    pub uploaded: u64,
+    /// Bytes from the worker to the client.
+    pub downloaded: u64,
 }
 
 /// A provider, as `ldgpu status` shows it.
@@ -325,6 +342,8 @@ pub struct SessionStatus {
     pub age: u64,
     /// The route of its latest connection.
     pub route: Option<Route>,
+    /// What it uses.
+    pub usage: Usage,
 }
 
 /// The frame that carries `message`.

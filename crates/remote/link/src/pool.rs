@@ -9,13 +9,16 @@ use crate::dial::{Dialer, Target};
 use crate::keys::{Secret, Token};
 use crate::message::{Request, Response, Terms};
 use crate::ticket::{Role, Ticket};
-use crate::{Offer, PoolError, home, socket, tls};
+use crate::{Offer, PoolError, Refusal, home, socket, tls};
 
 /// Longer than the hub waits for a provider, so that its own explanation arrives.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// How long the connection that listed the offers is trusted to open one. A hub keeps it longer.
 const REUSE: Duration = Duration::from_secs(20);
+
+/// How long a client that queues bears with a hub or a provider that is away.
+const ABSENCE: Duration = Duration::from_secs(30);
 
 /// The routes that a client may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,13 +141,12 @@ impl Pool {
         if self.route == RouteChoice::Direct && !offer.direct {
             return Err(PoolError::NoDirectRoute(offer.provider.clone()));
         }
-        let connect_by = socket::deadline(control::PATIENCE);
-        let answer_by = socket::deadline(if self.wait {
-            Duration::MAX
+        let (control, response) = if self.wait {
+            self.queue(&request)?
         } else {
-            OPEN_TIMEOUT
-        });
-        let (control, response) = self.ask(&request, connect_by, answer_by)?;
+            let connect_by = socket::deadline(control::PATIENCE);
+            self.ask(&request, connect_by, socket::deadline(OPEN_TIMEOUT))?
+        };
         let Response::Opened {
             worker_key,
             addresses,
@@ -162,6 +164,26 @@ impl Pool {
             hub_last_seen: control.peer(),
             choice: self.route,
         }))
+    }
+
+    /// Asks for as long as it takes, and asks again after the hub or the provider has been away.
+    fn queue(&self, request: &Request) -> Result<(Control, Response), PoolError> {
+        let mut give_up = socket::deadline(ABSENCE);
+        loop {
+            let connect_by = socket::deadline(control::PATIENCE);
+            let outcome = self.ask(request, connect_by, socket::deadline(Duration::MAX));
+            if Instant::now() > connect_by + control::PATIENCE {
+                give_up = socket::deadline(ABSENCE);
+            }
+            match outcome {
+                Err(
+                    PoolError::Unreachable(..) | PoolError::Refused(Refusal::NoSuchProvider(_)),
+                ) if Instant::now() < give_up => {
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     fn ask(

@@ -78,7 +78,8 @@ pub(crate) fn deadline(timeout: Duration) -> Instant {
     Instant::now() + timeout.min(DECADE)
 }
 
-pub(crate) fn timed_out() -> io::Error {
+/// The error for a peer that stays silent.
+pub fn timed_out() -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "no answer in time")
 }
 
