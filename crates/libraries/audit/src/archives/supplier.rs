@@ -1,0 +1,148 @@
+//! The libraries that a link could draw on, beyond the archives under audit.
+
+use std::cell::{OnceCell, RefCell};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use ldgpu_binary::{Binary, Loader, Settings};
+
+use crate::input::library::{self, Linkage};
+use crate::input::{Key, archive};
+use crate::{Error, Problem};
+
+/// One file that defines symbols.
+#[derive(Clone)]
+pub(super) struct Supplier {
+    pub(super) file: Rc<File>,
+    pub(super) standing: Standing,
+    /// Whether it is an archive that is tried only for what its shared twin does not export.
+    pub(super) reserve: bool,
+}
+
+/// Why a library is at hand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// The compiler adds it to every link.
+    Implicit,
+    /// The C++ compiler adds it to every link.
+    Language,
+    /// This very file is on the command line.
+    Given,
+    /// `-l` names it, on the command line or through pkg-config.
+    Named,
+    /// The shared twin loads it.
+    Needed,
+    /// It happens to define what is lacking.
+    Found,
+}
+
+pub(super) struct File {
+    pub(super) path: PathBuf,
+    /// The path with links followed, which tells files apart.
+    pub(super) real: PathBuf,
+    /// `None` for an archive.
+    pub(super) shared: Option<Arc<Binary>>,
+    /// The hashes of the names that an archive defines.
+    index: OnceCell<HashSet<u64>>,
+}
+
+impl File {
+    pub(super) fn defines(&self, key: Key<'_>) -> bool {
+        let Some(binary) = &self.shared else {
+            let read = || {
+                let mut hashes = HashSet::default();
+                archive::each_name(&self.path, |key| _ = hashes.insert(key.hash));
+                hashes
+            };
+            return self.index.get_or_init(read).contains(&key.hash);
+        };
+        str::from_utf8(key.name).is_ok_and(|name| match name.split_once('@') {
+            Some((name, version)) => binary.defines(name, Some(version)),
+            None => binary.offers(name).is_some(),
+        })
+    }
+
+    pub(super) fn each_name(&self, mut visit: impl FnMut(&[u8])) {
+        match &self.shared {
+            Some(binary) => binary
+                .exports()
+                .iter()
+                .for_each(|e| visit(e.name.as_bytes())),
+            None => archive::each_name(&self.path, |key| visit(key.name)),
+        }
+    }
+
+    pub(super) fn stem(&self) -> &str {
+        library::stem(&self.path)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.real.parent().unwrap_or(&self.real)
+    }
+}
+
+/// The files that audits have looked at, which one audit of a prefix shares with the next.
+pub(super) struct Shelf {
+    pub(super) system: Vec<PathBuf>,
+    loader: Loader,
+    files: RefCell<HashMap<PathBuf, Rc<File>>>,
+    listed: RefCell<HashMap<PathBuf, Vec<Rc<File>>>>,
+}
+
+impl Shelf {
+    pub(super) fn new() -> Result<Self, Error> {
+        Ok(Self {
+            system: super::toolchain::folders()?,
+            loader: Loader::new(Settings::clean()),
+            files: RefCell::default(),
+            listed: RefCell::default(),
+        })
+    }
+
+    /// The files behind a library's path: more than one if it is a linker script.
+    pub(super) fn open(&self, path: &Path, folders: &[PathBuf]) -> Result<Vec<Rc<File>>, Error> {
+        let files = library::expand(path, folders)?.into_iter();
+        files
+            .map(|(path, linkage)| self.file(path, linkage))
+            .collect()
+    }
+
+    /// The libraries in a folder that `-l` could name. Those that cannot be read are left out.
+    pub(super) fn folder(&self, folder: &Path, wanted: impl Fn(&Path) -> bool) -> Vec<Rc<File>> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+        paths
+            .retain(|path| path.extension().is_some_and(|e| e == "a" || e == "so") && wanted(path));
+        paths.sort_unstable();
+        let mut listed = self.listed.borrow_mut();
+        let mut files = Vec::new();
+        for path in paths {
+            let open = |path: &PathBuf| self.open(path, &self.system).unwrap_or_default();
+            files.extend_from_slice(listed.entry(path).or_insert_with_key(open));
+        }
+        files
+    }
+
+    pub(super) fn is_system(&self, file: &File) -> bool {
+        self.system.iter().any(|folder| folder == file.folder())
+    }
+
+    fn file(&self, path: PathBuf, linkage: Linkage) -> Result<Rc<File>, Error> {
+        if let Some(file) = self.files.borrow().get(&path) {
+            return Ok(file.clone());
+        }
+        let failed = |problem: Problem| problem.at(&path);
+        let shared = (linkage == Linkage::Shared).then(|| self.loader.open(&path));
+        let file = Rc::new(File {
+            shared: shared.transpose().map_err(|error| failed(error.into()))?,
+            real: fs::canonicalize(&path).map_err(|error| failed(Problem::io(&path, &error)))?,
+            path: path.clone(),
+            index: OnceCell::new(),
+        });
+        self.files.borrow_mut().insert(path, file.clone());
+        Ok(file)
+    }
+}
