@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's own chores.
 
 mod areas;
+mod generate;
 mod install;
 mod test;
 
@@ -14,6 +15,8 @@ use xshell::Shell;
 enum Task {
     /// Install what the tests need, then run the lints and the tests
     Test(test::Options),
+    /// Write the CUDA bindings and the stub tables from NVIDIA's headers
+    Generate(generate::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -22,6 +25,7 @@ fn main() -> anyhow::Result<()> {
     shell.change_dir(root());
     match task {
         Task::Test(options) => test::run(&shell, &options),
+        Task::Generate(options) => generate::run(&shell, &options),
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod audit;
 mod finder;
-mod loader;
+pub(crate) mod loader;
 mod opencl;
 mod pool;
 

@@ -1,0 +1,8 @@
+//! Names the shared library, so that programs do not record the path they linked it by.
+
+fn main() {
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libldgpu.so");
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+}
