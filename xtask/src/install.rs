@@ -8,10 +8,8 @@ use xshell::{Shell, cmd};
 /// Installs those of the Debian packages that are missing.
 pub(crate) fn debian(shell: &Shell, packages: &[&str]) -> Result<()> {
     let installed = |package: &&str| {
-        let query = cmd!(
-            shell,
-            "dpkg-query --show --showformat=${db:Status-Status} {package}"
-        );
+        let format = "--showformat=${db:Status-Status}";
+        let query = cmd!(shell, "dpkg-query --show {format} {package}");
         query
             .quiet()
             .ignore_stderr()
@@ -25,10 +23,10 @@ pub(crate) fn debian(shell: &Shell, packages: &[&str]) -> Result<()> {
     let names = missing.join(" ");
     eprintln!("Installing with apt-get: {names}");
     let sudo = (!rustix::process::geteuid().is_root()).then_some("sudo");
-    cmd!(shell, "{sudo...} apt-get update --quiet=2")
+    cmd!(shell, "env {sudo...} apt-get update --quiet=2")
         .run()
         .and_then(|()| {
-            cmd!(shell, "{sudo...} env DEBIAN_FRONTEND=noninteractive apt-get install --quiet=2 --no-install-recommends {missing...}").run()
+            cmd!(shell, "env {sudo...} env DEBIAN_FRONTEND=noninteractive apt-get install --quiet=2 --no-install-recommends {missing...}").run()
         })
         .with_context(|| format!("could not install {names}"))
 }
