@@ -142,9 +142,17 @@ impl Finder {
     /// For each library that may link this one, the copies that do. Copies of this one that only
     /// their `RPATH` leads to, as under Spack and Nix, are added to `files`.
     fn users(&self, entry: &'static Entry, cuda: Option<u32>, files: &mut Vec<File>) -> Vec<Users> {
-        let suited = files.iter().filter(|file| file.suits(cuda)).count();
-        // With one copy there is nothing to weigh.
-        if entry.kind != Kind::Library || suited == 1 {
+        let suited: Vec<Source> = files
+            .iter()
+            .filter(|file| file.suits(cuda))
+            .map(|file| file.source)
+            .collect();
+        // An environment's only copy leaves nothing to weigh.
+        let is_settled = matches!(
+            suited[..],
+            [Source::Loaded, ..] | [Source::SitePackages | Source::Conda]
+        );
+        if entry.kind != Kind::Library || is_settled {
             return Vec::new();
         }
         let mut all = Vec::new();

@@ -17,19 +17,24 @@ const DATED: [&str; 4] = ["cudart", "nvJitLink", "cublasLt", "nvrtc"];
 
 impl Finder {
     pub(crate) fn majors_of(&self, entry: &Entry, file: &File) -> Majors {
-        let folder = match entry.kind {
-            Kind::Headers => answer(entry, &file.real),
-            _ => parent(&file.real),
-        };
-        let prefix = self.prefix_of(entry, folder);
         let own = file
             .binary
             .as_ref()
             .map_or(Majors::ANY, |binary| from_contents(entry, binary));
-        let in_toolkit = entry.family() == Family::Toolkit;
-        own.narrow(|| self.wheel_majors(entry, prefix?))
-            .narrow(|| Some(Majors::only(self.conda_version(prefix?)?.major())))
-            .narrow(|| in_toolkit.then(|| self.neighbours(folder, prefix))?)
+        [&file.real, &file.path]
+            .into_iter()
+            .fold(own, |majors, path| {
+                let folder = match entry.kind {
+                    Kind::Headers => answer(entry, path),
+                    _ => parent(path),
+                };
+                let prefix = || self.prefix_of(entry, folder);
+                let in_toolkit = entry.family() == Family::Toolkit;
+                majors
+                    .narrow(|| self.wheel_majors(entry, prefix()?))
+                    .narrow(|| Some(Majors::only(self.conda_version(prefix()?)?.major())))
+                    .narrow(|| in_toolkit.then(|| self.neighbours(folder, prefix()))?)
+            })
     }
 
     fn wheel_majors(&self, entry: &Entry, prefix: &Path) -> Option<Majors> {

@@ -34,7 +34,7 @@ macro_rules! npp {
 pub(super) static LIBRARIES: &[Entry] = &[
     // The driver
     library("cuda", &DRIVER, &[("libcuda.so.1", ANY)], &[("nvcuda.dll", ANY)])
-        .opening(&["nvidia-ptxjitcompiler", "nvidia-nvvm"]),
+        .opening(&["nvidia-ptxjitcompiler"]),
     library("nvml", &DRIVER, &[("libnvidia-ml.so.1", ANY)], &[("nvml.dll", ANY)]),
     library("nvcudla", &DRIVER, &[("libnvcudla.so", ANY)], &[]),
     // The toolkit
