@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's own chores.
 
 mod areas;
+mod bench_find;
 mod generate;
 mod install;
 mod test;
@@ -15,6 +16,8 @@ use xshell::Shell;
 enum Task {
     /// Install what the tests need, then run the lints and the tests
     Test(test::Options),
+    /// Time `ldgpu find` beside cuda-pathfinder
+    BenchFind(bench_find::Options),
     /// Write the CUDA bindings and the stub tables from NVIDIA's headers
     Generate(generate::Options),
 }
@@ -25,6 +28,7 @@ fn main() -> anyhow::Result<()> {
     shell.change_dir(root());
     match task {
         Task::Test(options) => test::run(&shell, &options),
+        Task::BenchFind(options) => bench_find::run(&shell, &options),
         Task::Generate(options) => generate::run(&shell, &options),
     }
 }

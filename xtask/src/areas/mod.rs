@@ -1,7 +1,7 @@
 //! What each area of the product needs for its tests, and what it checks beyond `cargo test`.
 
 mod audit;
-mod finder;
+pub(crate) mod finder;
 pub(crate) mod loader;
 mod opencl;
 mod pool;

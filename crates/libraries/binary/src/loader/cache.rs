@@ -80,7 +80,7 @@ impl Cache {
 }
 
 /// The name of the `glibc-hwcaps` subfolder that holds `path`.
-fn level(path: &Path) -> Option<&str> {
+pub(super) fn level(path: &Path) -> Option<&str> {
     let folder = path.parent()?;
     folder
         .parent()?

@@ -170,6 +170,8 @@ impl Loader {
             let step = match &candidate.binary {
                 Err(Error::OtherMachine(other)) if other.format == machine.format => Step::Next,
                 Err(Error::DanglingLink(_) | Error::Denied) => Step::Next,
+                // Of a folder's variants, only the error of the last, the folder itself, counts.
+                Err(Error::LinkLoop) if cache::level(&candidate.path).is_some() => Step::Next,
                 Err(Error::LinkLoop) => Step::NextList,
                 _ => Step::Stop,
             };

@@ -33,9 +33,9 @@ macro_rules! npp {
 #[rustfmt::skip]
 pub(super) static LIBRARIES: &[Entry] = &[
     // The driver
-    library("cuda", &DRIVER, &[("libcuda.so.1", ANY)], &[("nvcuda.dll", ANY)])
+    library("cuda", &DRIVER, &[("libcuda.so.1", ANY), ("libcuda.so.*", ANY)], &[("nvcuda.dll", ANY)])
         .opening(&["nvidia-ptxjitcompiler"]),
-    library("nvml", &DRIVER, &[("libnvidia-ml.so.1", ANY)], &[("nvml.dll", ANY)]),
+    library("nvml", &DRIVER, &[("libnvidia-ml.so.1", ANY), ("libnvidia-ml.so.*", ANY)], &[("nvml.dll", ANY)]),
     library("nvcudla", &DRIVER, &[("libnvcudla.so", ANY)], &[]),
     // The toolkit
     library("cudart", &RUNTIME,

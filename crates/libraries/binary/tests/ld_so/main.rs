@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
 
+mod layouts;
 mod system;
 
 use std::collections::BTreeSet;
@@ -68,16 +69,20 @@ impl Outcome {
 
     /// Asks the loader, as `ldd -r` does.
     fn real(file: &Path, library_path: &str) -> Self {
+        Self::traced(file, library_path, &["LD_WARN", "LD_BIND_NOW"])
+    }
+
+    /// Asks the loader, with these variables set.
+    fn traced(file: &Path, library_path: &str, switches: &[&str]) -> Self {
         let mut command = Command::new(interpreter());
         command
             .arg(file)
             .env_clear()
             .env("LD_LIBRARY_PATH", library_path);
-        Self::traced(&mut command)
-    }
-
-    fn traced(command: &mut Command) -> Self {
-        let tracing = ["LD_TRACE_LOADED_OBJECTS", "LD_WARN", "LD_BIND_NOW"].map(|name| (name, "1"));
+        let tracing = switches
+            .iter()
+            .chain(&["LD_TRACE_LOADED_OBJECTS"])
+            .map(|name| (name, "1"));
         let output = command.envs(tracing).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         if text.contains("error while loading") || output.status.code().is_none() {
