@@ -94,7 +94,11 @@ impl Room {
         let arrival = self.path().join("arrival");
         if slots(&shelf).any(|slot| fs::rename(slot, &arrival).is_ok()) {
             let home = self.path().join("home");
-            let _ = renameat_with(CWD, &arrival, CWD, home, RenameFlags::EXCHANGE);
+            // A driver that is still starting must always find a home, but NFS cannot exchange.
+            if renameat_with(CWD, &arrival, CWD, &home, RenameFlags::EXCHANGE).is_err() {
+                let _ = fs::rename(&home, self.path().join("departure"))
+                    .and_then(|()| fs::rename(arrival, home));
+            }
         }
         self.shelf = Some(shelf);
     }
@@ -107,9 +111,8 @@ impl Drop for Room {
             && home.symlink_metadata().is_ok_and(|found| found.is_dir())
             && home::create_private(shelf).is_ok()
         {
-            let shelve =
-                |slot| renameat_with(CWD, &home, CWD, slot, RenameFlags::NOREPLACE).is_ok();
-            slots(shelf).any(shelve);
+            // Renaming fails where the slot holds a folder that is not empty.
+            slots(shelf).any(|slot| fs::rename(&home, slot).is_ok());
         }
     }
 }

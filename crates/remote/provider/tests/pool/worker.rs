@@ -1,7 +1,7 @@
 //! A worker that knows no GPU. The first line of each connection says what it is to do.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{self, Command};
 use std::{env, thread};
 
@@ -38,6 +38,10 @@ fn serve(incoming: Incoming) -> io::Result<()> {
             stream.consume(bytes.len());
             stream.get_mut().write_all(&bytes)?;
         },
+        order if let Some(Ok(length)) = order.strip_prefix("swallow ").map(str::parse) => {
+            io::copy(&mut stream.by_ref().take(length), &mut io::sink())?;
+            stream.get_mut().write_all(b".")
+        }
         script => {
             let output = Command::new("/bin/sh").args(["-c", script]).output()?;
             let stream = stream.get_mut();
