@@ -2,6 +2,7 @@
 
 mod areas;
 mod bench_find;
+mod bench_load;
 mod generate;
 mod install;
 mod test;
@@ -20,6 +21,8 @@ enum Task {
     BenchFind(bench_find::Options),
     /// Write the CUDA bindings and the stub tables from NVIDIA's headers
     Generate(generate::Options),
+    /// Time lazy calls beside linked ones, and the Python package beside cuda-pathfinder
+    BenchLoad,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -30,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(options) => test::run(&shell, &options),
         Task::BenchFind(options) => bench_find::run(&shell, &options),
         Task::Generate(options) => generate::run(&shell, &options),
+        Task::BenchLoad => bench_load::run(&shell),
     }
 }
 

@@ -59,8 +59,8 @@ impl Library {
         ))
     }
 
-    /// The library that the finder has already chosen for `name`, if it is of that version.
-    pub(crate) fn known(name: &str, cuda: Option<u32>) -> Option<&'static Self> {
+    /// The library of the catalogue that this crate has loaded as `name`, if it suits `cuda`.
+    pub fn loaded(name: &str, cuda: Option<u32>) -> Option<&'static Self> {
         let suits = |library: &&Self| {
             library.source.is_some()
                 && library.name.eq_ignore_ascii_case(name)

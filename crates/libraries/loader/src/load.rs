@@ -42,7 +42,7 @@ pub fn find(kind: Kind, name: &str, cuda: Option<u32>) -> Result<Found> {
 ///
 /// The first library of the toolkit to be loaded settles the version of CUDA for the process.
 pub fn load(name: &str, cuda: Option<u32>) -> Result<&'static Library> {
-    Library::known(name, cuda).map_or_else(|| load_in(&environment(), name, cuda), Ok)
+    Library::loaded(name, cuda).map_or_else(|| load_in(&environment(), name, cuda), Ok)
 }
 
 /// As [`load`], for a caller that knows more of its process than [`environment`] does.
@@ -58,7 +58,7 @@ pub fn load_in(
 
 /// As [`load`], for code that serves CUDA 12 and 13 and no other version, and may prefer one.
 pub fn load_12_or_13(name: &str, preferred: Option<u32>) -> Result<&'static Library> {
-    if let Some(library) = Library::known(name, Some(13)).or(Library::known(name, Some(12))) {
+    if let Some(library) = Library::loaded(name, Some(13)).or(Library::loaded(name, Some(12))) {
         return Ok(library);
     }
     load_chosen(&environment(), name, |finder| {

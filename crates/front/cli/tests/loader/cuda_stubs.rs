@@ -1,6 +1,6 @@
 //! Stand-ins for NVIDIA's libraries, in programs that were not written for them.
 
-use crate::support::{Cuda, Project, built, driver_folder, headers, run};
+use crate::support::{Cuda, Project, built, cached, driver_folder, headers, run};
 
 /// The runtime's own status when there is no driver, which its stand-ins also give without it.
 const NO_DRIVER: &str = "35";
@@ -26,6 +26,26 @@ fn compiles_with_either_version_and_explains_neither(program: &std::path::Path) 
 #[test]
 fn the_rust_example_serves_any_cuda() {
     compiles_with_either_version_and_explains_neither(&built("cuda-rust"));
+}
+
+#[test]
+#[ignore = "slow: builds the example and the standard library for Windows"]
+fn the_rust_example_serves_any_cuda_under_wine() {
+    let project = Project::new();
+    let wine = |wheels: &str| {
+        project.shell(&format!(
+            r#"export WINEPREFIX="$PWD/wine" WINEDEBUG=-all PYTHONPATH="Z:$CACHE/{wheels}"
+            trap 'wineserver --wait' EXIT
+            wine $CACHE/loader-cross-build/x86_64-win7-windows-gnu/debug/cuda-rust.exe"#
+        ))
+    };
+    wine("loader-windows12")
+        .succeeds()
+        .says(&["NVRTC 12.9 compiled"]);
+    wine("loader-windows13")
+        .succeeds()
+        .says(&["NVRTC 13.5 compiled"]);
+    wine("nothing").exits(1).says(&["nvrtcVersion", "hint:"]);
 }
 
 #[test]
@@ -168,7 +188,7 @@ fn the_example_wheel_is_small_and_imports_without_cuda() {
         pip wheel --quiet --no-index --no-build-isolation --no-deps $EXAMPLES/cuda-wheel \
             --config-settings cmake.define.CUDA_HEADERS=$CACHE/loader-cuda13/nvidia/cu13/include
         auditwheel repair cuda_wheel-*.whl
-        python -m zipfile --extract wheelhouse/*.whl .";
+        python -m zipfile --extract wheelhouse/*.whl site-packages";
     project.shell(script).succeeds();
     let size = project
         .shell("cat wheelhouse/*.whl | wc -c")
@@ -176,15 +196,21 @@ fn the_example_wheel_is_small_and_imports_without_cuda() {
         .stdout;
     println!("the repaired wheel has {size} bytes");
     assert!(size.trim().parse::<u32>().unwrap() < 2_000_000);
-    let python = |cuda: Cuda| {
-        let mut python = cuda.command(crate::support::cached("loader-python/bin/python"));
+    let python = || {
+        let mut python = Cuda::None.command(cached("loader-python/bin/python"));
         let program = "import cuda_wheel; print('imported'); print(cuda_wheel.versions())";
-        run(python.args(["-c", program]).current_dir(project.path("")))
+        run(python
+            .args(["-c", program])
+            .current_dir(project.path("site-packages")))
     };
-    python(Cuda::None)
+    python()
         .exits(1)
         .says(&["imported", "RuntimeError: cannot use cublasGetProperty"]);
-    python(Cuda::V13)
+    // No variable names the wheels: they are found for lying beside the module.
+    project
+        .shell("ln -s $CACHE/loader-cuda13/nvidia site-packages")
+        .succeeds();
+    python()
         .succeeds()
         .says(&["{'cublas': 13, 'cusparse': 12, 'cusolver': 12}"]);
 }

@@ -48,7 +48,8 @@ macro_rules! generated {
 }
 
 generated! {
-    mod shared;
+    /// The types that several libraries use. Each library's module has them too.
+    pub mod shared;
     /// cuBLAS.
     #[cfg(feature = "cublas")]
     pub mod cublas;
