@@ -5,10 +5,12 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ldgpu_service::lock;
+use ldgpu_service::frames::within;
+use ldgpu_service::{SILENCE, lock};
 use rustix::net::Shutdown;
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
@@ -26,8 +28,22 @@ pub(crate) struct Pipes {
 
 impl Pipes {
     /// Moves bytes both ways, until both sides have finished or one has failed.
-    pub(crate) async fn join(&self, a: &TcpStream, b: &TcpStream) -> io::Result<()> {
-        tokio::try_join!(self.pump(a, b), self.pump(b, a)).map(drop)
+    pub(crate) async fn join(&self, client: &TcpStream, worker: &TcpStream) -> io::Result<()> {
+        let (mut up, mut down) = (
+            pin!(self.pump(client, worker)),
+            pin!(self.pump(worker, client)),
+        );
+        tokio::select! {
+            outcome = &mut up => {
+                outcome?;
+                down.await
+            }
+            outcome = &mut down => {
+                outcome?;
+                // A worker gives up on a client that has vanished long before TCP does.
+                within(SILENCE, up).await
+            }
+        }
     }
 
     /// How many bytes have been moved in all.

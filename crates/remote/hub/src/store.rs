@@ -148,12 +148,16 @@ impl Store {
         if !text::is_name(&name) {
             return Err(Refusal::BadName(name));
         }
+        let granted = Ok(Response::Address(self.state.advertised.clone()));
+        match self.record(&ticket.key) {
+            // The first answer was lost, and the request is being repeated.
+            Some(known) if (&known.name, known.role) == (&name, ticket.role) => return granted,
+            Some(known) => return Err(Refusal::TicketExists(known.name.clone())),
+            None => {}
+        }
         let clashes = |other: &TicketRecord| other.name == name && other.check(created).is_ok();
         if name == OWN_NAME || self.state.tickets.iter().any(clashes) {
             return Err(Refusal::TicketExists(name));
-        }
-        if self.positions.contains_key(&ticket.key) {
-            return Err(Refusal::TicketExists(self.name(&ticket.key)));
         }
         let record = TicketRecord {
             name,
@@ -169,7 +173,7 @@ impl Store {
         self.change(|tickets| tickets.push(record))?;
         self.positions
             .insert(ticket.key, self.state.tickets.len() - 1);
-        Ok(Response::Address(self.state.advertised.clone()))
+        granted
     }
 
     fn revoke(&mut self, name: &str) -> Answer {

@@ -36,7 +36,7 @@ const ALLOWED: &[c_long] = &[
     SYS_clock_getres, SYS_clock_gettime, SYS_clock_nanosleep, SYS_epoll_create1, SYS_epoll_ctl,
     SYS_epoll_pwait, SYS_eventfd2, SYS_futex, SYS_getitimer, SYS_gettimeofday, SYS_nanosleep, SYS_ppoll,
     SYS_pselect6, SYS_restart_syscall, SYS_setitimer, SYS_timer_create, SYS_timer_delete, SYS_timer_settime,
-    SYS_timerfd_create, SYS_timerfd_gettime, SYS_timerfd_settime,
+    SYS_epoll_pwait2, SYS_timerfd_create, SYS_timerfd_gettime, SYS_timerfd_settime,
     // Threads and children, since PoCL runs a linker. None can leave the worker's process group.
     SYS_clone, SYS_execve, SYS_exit, SYS_exit_group, SYS_prctl, SYS_rseq, SYS_sched_yield,
     SYS_set_robust_list, SYS_set_tid_address, SYS_wait4, SYS_waitid,
