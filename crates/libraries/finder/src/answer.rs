@@ -296,7 +296,7 @@ impl fmt::Display for Basis {
         match self {
             Self::Asked => f.write_str("that was asked for"),
             Self::Loaded { file } => write!(f, "{} is already loaded", file.display()),
-            Self::Installed { file } => write!(f, "it follows {}", file.display()),
+            Self::Installed { file } => write!(f, "that is the version of {}", file.display()),
             Self::Fallback { usual } => write!(
                 f,
                 "the usual set here, CUDA {usual}, cannot supply what was asked for"

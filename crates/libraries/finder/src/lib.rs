@@ -22,6 +22,8 @@ pub mod doctor;
 mod driver;
 mod environment;
 mod finder;
+mod fit;
+mod imports;
 mod opencl;
 mod parts;
 mod places;

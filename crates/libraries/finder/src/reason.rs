@@ -74,7 +74,7 @@ pub enum Reason {
         /// Whether the process has loaded that file already.
         loaded: bool,
     },
-    /// Another copy serves a library that links it better.
+    /// Another copy goes better with a library of the set.
     Unfit {
         /// That library.
         #[serde(serialize_with = "lossy")]
@@ -127,6 +127,15 @@ impl Reason {
             Self::OtherCuda { .. } => 2,
             Self::Unusable { .. } => 1,
             _ => 0,
+        }
+    }
+
+    /// Whether it only shows the file to be meant for something else.
+    pub(crate) fn is_harmless(&self) -> bool {
+        match self {
+            Self::Unfit { symbols, .. } => symbols.is_empty(),
+            Self::OtherCuda { .. } | Self::OtherLibrary { .. } | Self::Displaced { .. } => true,
+            _ => false,
         }
     }
 

@@ -29,7 +29,16 @@ pub(crate) struct Astray<'a> {
 impl Finder {
     /// The least change to the variables that leads the system loader to the chosen set.
     pub fn settings(&self, cuda: Option<u32>) -> Result<Settings, Error> {
-        let found: Vec<_> = self.whole_set(cuda)?.into_iter().flatten().collect();
+        let (found, failures) = self.whole_set(cuda)?;
+        let mut settings = Settings::default();
+        for failure in failures {
+            let harmful = failure
+                .nearest()
+                .filter(|(_, reason)| cuda.is_some() || !reason.is_harmless());
+            settings
+                .warnings
+                .extend(harmful.map(|_| format!("no copy of {} can be used", failure.name)));
+        }
         let loads = crate::doctor::loads(&found);
         let name = self.environment.library_path_name();
         let original: Vec<PathBuf> = self
@@ -38,7 +47,6 @@ impl Finder {
             .map(|list| std::env::split_paths(list).collect())
             .unwrap_or_default();
         let (mut first, mut rest) = (Vec::<PathBuf>::new(), original.clone());
-        let mut settings = Settings::default();
         loop {
             let path = std::env::join_paths(first.iter().chain(&rest)).unwrap_or_default();
             let next = Self::new(self.environment.afresh().with(name, &path));

@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 /// Numbers joined by dots, such as `12.9` or `535.104.05`. They are ordered as numbers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
-    numbers: Vec<u32>,
-    text: String,
+    numbers: Box<[u32]>,
+    text: Box<str>,
 }
 
 impl Version {
@@ -19,14 +19,14 @@ impl Version {
         let numbers = text.split('.').map(|number| number.parse().ok());
         Some(Self {
             numbers: numbers.collect::<Option<_>>()?,
-            text: text.to_owned(),
+            text: text.into(),
         })
     }
 
     pub(crate) fn new(major: u32, minor: u32) -> Self {
         Self {
-            numbers: vec![major, minor],
-            text: format!("{major}.{minor}"),
+            numbers: [major, minor].into(),
+            text: format!("{major}.{minor}").into(),
         }
     }
 

@@ -34,6 +34,9 @@ pub(super) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         eprintln!("ldgpu: {warning}");
     }
     if settings.warnings.is_empty() {
+        if settings.variables.is_empty() {
+            eprintln!("ldgpu: no variable needs to change");
+        }
         return Ok(ExitCode::SUCCESS);
     }
     eprintln!("hint: `ldgpu doctor` gives the causes");

@@ -104,13 +104,7 @@ pub struct Problem {
 impl Finder {
     /// Examines the machine, and tries the chosen set in child processes.
     pub fn doctor(&self, cuda: Option<u32>) -> Result<Report, Error> {
-        let (mut libraries, mut failures) = (Vec::new(), Vec::new());
-        for outcome in self.whole_set(cuda)? {
-            match outcome {
-                Ok(found) => libraries.push(found),
-                Err(failure) => failures.push(*failure),
-            }
-        }
+        let (libraries, failures) = self.whole_set(cuda)?;
         let (major, basis) = self.plan(cuda)?.swap_remove(0);
         let mut report = Report {
             driver: self.driver(),
@@ -130,20 +124,26 @@ impl Finder {
         Ok(report)
     }
 
-    /// Every library of which some copy exists, for the first version in the plan.
+    /// Every library of which some copy exists, for the first version in the plan: those that can
+    /// be used, and those that cannot.
     pub(crate) fn whole_set(
         &self,
         cuda: Option<u32>,
-    ) -> Result<Vec<Result<Found, Box<Explanation>>>, Error> {
+    ) -> Result<(Vec<Found>, Vec<Explanation>), Error> {
         let (major, basis) = self.plan(cuda)?.swap_remove(0);
         // OpenCL's loader opens its drivers as they are registered, not by a search.
         let searched = entries(Kind::Library)
             .iter()
             .filter(|entry| entry.family() != Family::OpenCl);
         let present = searched.filter(|entry| !self.survey(entry).files.is_empty());
-        Ok(present
-            .map(|entry| self.answer(entry, Some(major), basis.as_ref()))
-            .collect())
+        let (mut libraries, mut failures) = (Vec::new(), Vec::new());
+        for entry in present {
+            match self.answer(entry, Some(major), basis.as_ref()) {
+                Ok(found) => libraries.push(found),
+                Err(failure) => failures.push(*failure),
+            }
+        }
+        Ok((libraries, failures))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{OpenClDriver, Problem, Report, loads};
 use crate::catalogue::library;
 use crate::disk::{parent, real};
-use crate::{Explanation, Finder, Found, ProbeError, Reason, Source, answer, probe};
+use crate::{Basis, Explanation, Finder, Found, ProbeError, Reason, Source, answer, probe};
 
 /// Starting many GPUs, or mapping gigabytes from a cold disk, takes longer than asking a version.
 const PATIENCE: u32 = 3;
@@ -18,6 +18,7 @@ impl Finder {
             unusable(failure, report);
         }
         self.shadows(report);
+        passed_over(report);
         self.variables(report);
         for found in &report.libraries {
             for warning in &found.warnings {
@@ -265,11 +266,7 @@ fn unusable(failure: &Explanation, report: &mut Report) {
         failure.hint(),
     );
     // Another version's libraries do no harm by being there, unless this version was asked for.
-    let is_harmless = match reason {
-        Reason::OtherCuda { .. } => report.basis != Some(crate::Basis::Asked),
-        Reason::OtherLibrary { .. } => true,
-        _ => false,
-    };
+    let is_harmless = reason.is_harmless() && report.basis != Some(Basis::Asked);
     let list = if is_harmless {
         &mut report.notes
     } else {
@@ -278,6 +275,40 @@ fn unusable(failure: &Explanation, report: &mut Report) {
     // One unreadable folder stands in the way of every library.
     if list.iter().all(|known| known.file != problem.file) {
         list.push(problem);
+    }
+}
+
+/// Bad copies of libraries for which a good one was found.
+fn passed_over(report: &mut Report) {
+    for found in &report.libraries {
+        for candidate in &found.explanation.candidates {
+            let Some(reason) = candidate.reason().filter(|reason| !reason.is_harmless()) else {
+                continue;
+            };
+            let is_told = |told: &Problem| {
+                told.file
+                    .as_deref()
+                    .is_some_and(|file| real(file) == real(&candidate.path))
+            };
+            if candidate.source == Source::Compat
+                || report.problems.iter().chain(&report.notes).any(is_told)
+            {
+                continue;
+            }
+            let fix = reason.fix(&answer::install(library(found.name), found.cuda));
+            // Python's packages load their own copies by path, with no second try.
+            let is_own = matches!(candidate.source, Source::SitePackages | Source::Conda);
+            let list = if is_own {
+                &mut report.problems
+            } else {
+                &mut report.notes
+            };
+            list.push(Problem::new(
+                format!("a copy of {} was passed over: {reason}", found.name),
+                Some(&candidate.path),
+                fix,
+            ));
+        }
     }
 }
 

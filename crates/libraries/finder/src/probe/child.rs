@@ -18,8 +18,18 @@ pub(super) fn run<T: Serialize + DeserializeOwned>(
     limit: Duration,
     job: impl Fn() -> Result<T, ProbeError>,
 ) -> Result<T, ProbeError> {
-    let attempt =
-        || attempt(limit, &job).unwrap_or_else(|error| Err(ProbeError::NotRun(error.to_string())));
+    let attempt = || {
+        for patience in [100, 400, 1600, 6400].map(Duration::from_millis) {
+            match attempt(patience, limit, &job) {
+                Ok(Some(outcome)) => return outcome,
+                Ok(None) => {}
+                Err(error) => return Err(ProbeError::NotRun(error.to_string())),
+            }
+        }
+        Err(ProbeError::NotRun(
+            "another thread keeps the system loader locked".into(),
+        ))
+    };
     match attempt() {
         // Another thread may have been halfway through loading a library at the fork.
         Err(ProbeError::Crashed(_)) => attempt(),
@@ -27,18 +37,21 @@ pub(super) fn run<T: Serialize + DeserializeOwned>(
     }
 }
 
+/// A child that is born with the loader locked by a thread that it lacks can load nothing. It has
+/// `patience` to show that it is not, and failing that the result is `None`.
 fn attempt<T: Serialize + DeserializeOwned>(
+    patience: Duration,
     limit: Duration,
     job: impl Fn() -> Result<T, ProbeError>,
-) -> io::Result<Result<T, ProbeError>> {
+) -> io::Result<Option<Result<T, ProbeError>>> {
     let (mut ours, theirs) = UnixStream::pair()?;
     // Another fork may hold the far end open, so the end of the stream cannot be waited for.
     ours.set_read_timeout(Some(Duration::from_millis(20)))?;
     // A copy is numbered above the standard streams, which the child replaces.
     let theirs = { theirs }.try_clone()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
-    // SAFETY: the child never returns from here. It uses the allocator and the loader, whose locks
-    // the C library hands over at a fork; any other lock that it meets only makes it time out.
+    // SAFETY: the child never returns from here. The C library hands over the allocator's locks at a
+    // fork, and any other lock that the child meets only makes it time out.
     let child = match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
         0 => answer(theirs, &null, limit, job),
@@ -48,7 +61,9 @@ fn attempt<T: Serialize + DeserializeOwned>(
 
     let started = Instant::now();
     let (mut line, mut ended) = (Vec::new(), None);
-    while !line.ends_with(b"\n") && started.elapsed() < limit {
+    while !line.ends_with(b"\n")
+        && started.elapsed() < if line.is_empty() { patience } else { limit }
+    {
         let mut chunk = [0; 4096];
         match ours.read(&mut chunk) {
             Ok(length @ 1..) => line.extend_from_slice(&chunk[..length]),
@@ -65,12 +80,15 @@ fn attempt<T: Serialize + DeserializeOwned>(
     if ended.is_none() {
         end(child);
     }
-    Ok(serde_json::from_slice(&line).unwrap_or_else(|_| {
+    if line.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(serde_json::from_slice(&line).unwrap_or_else(|_| {
         Err(match ended {
             Some(how) => ProbeError::Crashed(how),
             None => ProbeError::Hung(u64::try_from(limit.as_millis()).unwrap_or(u64::MAX)),
         })
-    }))
+    })))
 }
 
 const PAUSE: Duration = Duration::from_micros(100);
@@ -101,6 +119,8 @@ fn answer<T: Serialize>(
         libc::alarm(u32::try_from(limit.as_secs().saturating_add(2)).unwrap_or(0));
     }
     let sent = catch_unwind(AssertUnwindSafe(|| {
+        crate::process::loaded_libraries();
+        stream.write_all(b" ")?;
         let mut line = serde_json::to_vec(&job())?;
         line.push(b'\n');
         stream.write_all(&line)

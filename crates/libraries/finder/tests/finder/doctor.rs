@@ -149,3 +149,23 @@ fn what_an_rpath_misleads_is_preloaded() {
                 .contains("undefined")
     );
 }
+
+#[test]
+fn a_damaged_wheel_is_a_problem_even_with_a_good_copy_behind_it() {
+    let tree = Tree::new();
+    let cut = tree.write("site/nvidia/cu13/lib/libcudart.so.13", "");
+    tree.plain("good/libcudart.so.13");
+    let report = tree
+        .finder(&[("PYTHONPATH", "site"), ("LD_LIBRARY_PATH", "good")])
+        .doctor(None)
+        .unwrap();
+    assert_eq!(
+        (report.loads, &report.problems[0].file),
+        (Some(true), &Some(cut))
+    );
+    let alone = tree
+        .finder(&[("PYTHONPATH", "site")])
+        .settings(None)
+        .unwrap();
+    assert_eq!(alone.warnings, ["no copy of cudart can be used"]);
+}

@@ -182,6 +182,12 @@ fn cublas_takes_the_cublaslt_that_it_was_installed_with() {
         &reason(&find(&finder, "cublasLt").explanation, &alone),
         &["not installed together"],
     );
+
+    let third = tree.plain("third/libcublasLt.so.12");
+    let its_own = tree.library("third/libcublas.so.12", "", &[&third]);
+    let mut environment = tree.environment(&[("LD_LIBRARY_PATH", "second:third")]);
+    environment.loaded.push(third);
+    assert_eq!(find(&Finder::new(environment), "cublas").path, its_own);
 }
 
 #[test]

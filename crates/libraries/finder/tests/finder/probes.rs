@@ -99,3 +99,24 @@ fn the_canary_runs_nothing_and_the_doctor_blames_only_what_crashes() {
     );
     assert_says(&problem.cause, &["SIGABRT"]);
 }
+
+#[test]
+fn a_thread_that_holds_the_loaders_lock_does_not_condemn_the_driver() {
+    static HELD: std::sync::Barrier = std::sync::Barrier::new(2);
+    extern "C" fn hold(_: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> i32 {
+        HELD.wait();
+        std::thread::sleep(Duration::from_millis(200));
+        1
+    }
+    let tree = Tree::new();
+    tree.library(
+        "lib/libcuda.so.1",
+        "int cuDriverGetVersion(int *v) { *v = 12040; return 0; }",
+        &[],
+    );
+    let finder = tree.finder(&[("LD_LIBRARY_PATH", "lib")]);
+    // SAFETY: `hold` uses none of its arguments.
+    std::thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(hold), std::ptr::null_mut()) });
+    HELD.wait();
+    assert_eq!(finder.driver().unwrap().cuda.unwrap().to_string(), "12.4");
+}
