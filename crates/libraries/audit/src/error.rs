@@ -24,6 +24,12 @@ pub enum Problem {
     /// It has the format named.
     #[error("it is {0}, and the audit is for ELF")]
     NotElf(&'static str),
+    /// It is a wheel whose code has the format named.
+    #[error("its code is {0}, and the audit is for ELF")]
+    ForeignWheel(&'static str),
+    /// A wheel's files cannot be written to the temporary folder.
+    #[error("cannot unpack it: {0}")]
+    Scratch(std::io::Error),
     /// It is ELF, but does not belong where it was given.
     #[error("it is {found}, where {expected} is expected")]
     Misplaced {
@@ -96,7 +102,8 @@ impl Problem {
                 "build or download it again"
             }
             Self::File(_) | Self::Empty(_) => "check the path",
-            Self::NotElf(_) => "give the files of a Linux build",
+            Self::Scratch(_) => "set TMPDIR to a folder with room for its libraries",
+            Self::NotElf(_) | Self::ForeignWheel(_) => "give the files of a Linux build",
             Self::Misplaced { .. } => {
                 "`audit static` takes archives, with their twin after --shared; \
                  `audit deps` takes programs and shared libraries"

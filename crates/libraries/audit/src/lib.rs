@@ -5,6 +5,7 @@
 
 pub mod archives;
 mod baseline;
+pub mod deps;
 mod error;
 mod finding;
 mod input;

@@ -1,6 +1,7 @@
 //! The audit commands.
 
 mod archives;
+mod deps;
 mod text;
 
 use std::io::{self, BufWriter, Write};
@@ -15,13 +16,15 @@ use serde::Serialize;
 pub(crate) enum Command {
     /// Say whether archives will link, or whether binaries will load
     #[command(subcommand)]
-    Audit(Box<Audit>),
+    Audit(Audit),
 }
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Audit {
     /// Would the archives link, and do they offer all that the shared library does?
-    Static(archives::Options),
+    Static(Box<archives::Options>),
+    /// What programs, libraries and wheels need at load time, and whether they would get it
+    Deps(deps::Options),
 }
 
 /// The options of both audits.
@@ -66,8 +69,9 @@ struct Unreadable {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let Self::Audit(audit) = self;
-        match *audit {
+        match audit {
             Audit::Static(options) => options.run(),
+            Audit::Deps(options) => options.run(),
         }
     }
 }
@@ -136,7 +140,7 @@ impl Output {
         if self.json {
             serde_json::to_writer_pretty(&mut out, document)?;
             writeln!(out)?;
-        } else if !document.reports.is_empty() {
+        } else if !document.reports.is_empty() || document.unreadable.is_empty() {
             R::print(&document.reports, &mut out)?;
         }
         out.flush()
