@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's own chores.
 
 mod areas;
+mod bench_audit;
 mod bench_find;
 mod bench_load;
 mod generate;
@@ -19,6 +20,8 @@ enum Task {
     Test(test::Options),
     /// Time `ldgpu find` beside cuda-pathfinder
     BenchFind(bench_find::Options),
+    /// Time the audits beside llvm-nm with comm, and beside ldd
+    BenchAudit(bench_audit::Options),
     /// Write the CUDA bindings and the stub tables from NVIDIA's headers
     Generate(generate::Options),
     /// Time lazy calls beside linked ones, and the Python package beside cuda-pathfinder
@@ -32,6 +35,7 @@ fn main() -> anyhow::Result<()> {
     match task {
         Task::Test(options) => test::run(&shell, &options),
         Task::BenchFind(options) => bench_find::run(&shell, &options),
+        Task::BenchAudit(options) => bench_audit::run(&shell, &options),
         Task::Generate(options) => generate::run(&shell, &options),
         Task::BenchLoad => bench_load::run(&shell),
     }

@@ -9,17 +9,30 @@ fn objects_left_out_and_lost_to_their_namesake_are_named() {
             ("a/util.c", "int first(void) { return 1; }"),
             ("b/util.c", "int second(void) { return 2; }"),
             ("extra.c", "int extra(void) { return 3; }"),
-            ("api.c", "int extra(void); int api(void) { return extra(); }"),
+            (
+                "api.c",
+                "int extra(void); int api(void) { return extra(); }",
+            ),
         ],
         "for f in a/util b/util extra api; do cc -fPIC -c $f.c -o $f.o; done
          cc -shared -o libx.so a/util.o b/util.o extra.o api.o
          ar rc libx.a a/util.o api.o; ar r libx.a b/util.o",
     );
-    assert!(folder.fail(1, "cc main.c -u api libx.a").contains("`extra'"));
+    assert!(
+        folder
+            .fail(1, "cc main.c -u api libx.a")
+            .contains("`extra'")
+    );
     let audit = folder.audit("ldgpu audit static libx.a --shared libx.so");
-    let audit = audit.expect(1, &["missing-export: extra first", "undefined-symbol: extra"]);
+    let audit = audit.expect(
+        1,
+        &["missing-export: extra first", "undefined-symbol: extra"],
+    );
     let cause = string(&audit.finding("missing-export")["cause"]);
-    assert!(cause.contains("left out of the archive: extra.c;") && cause.ends_with("it: util.c"), "{cause}");
+    assert!(
+        cause.contains("left out of the archive: extra.c;") && cause.ends_with("it: util.c"),
+        "{cause}"
+    );
     let undefined = audit.finding("undefined-symbol");
     assert_eq!(undefined["items"][0]["needed_by"], "libx.a(api.o)");
     assert_eq!(Vec::from_iter(names(&undefined["breaks"])), ["api"]);
@@ -29,17 +42,27 @@ fn objects_left_out_and_lost_to_their_namesake_are_named() {
 #[test]
 fn a_system_library_is_found_and_can_be_declared() {
     let folder = Folder::built(
-        &[("z.c", "const char *zlibVersion(void); double cbrt(double);
-            double use(double x) { return cbrt(x) + *zlibVersion(); }")],
+        &[(
+            "z.c",
+            "const char *zlibVersion(void); double cbrt(double);
+            double use(double x) { return cbrt(x) + *zlibVersion(); }",
+        )],
         "cc -fPIC -c z.c; ar rc libx.a z.o; cc -shared -o libx.so z.o -lz -lm",
     );
     folder.fail(1, "cc main.c -u use libx.a -lm");
-    let audit = folder.audit("ldgpu audit static libx.a").expect(1, &["undeclared-library: zlibVersion"]);
+    let audit = folder
+        .audit("ldgpu audit static libx.a")
+        .expect(1, &["undeclared-library: zlibVersion"]);
     assert_eq!(audit.link_line().unwrap(), "libx.a -lz -lm");
     folder.run("cc main.c -u use libx.a -lz -lm");
     folder.audit("ldgpu audit static libx.a -lz").expect(0, &[]);
-    folder.audit("ldgpu audit static libx.a --shared libx.so").expect(0, &[]);
-    folder.write("x.pc", "Name: x\nDescription: x\nVersion: 1\nLibs: -L${pcfiledir} -lx\n");
+    folder
+        .audit("ldgpu audit static libx.a --shared libx.so")
+        .expect(0, &[]);
+    folder.write(
+        "x.pc",
+        "Name: x\nDescription: x\nVersion: 1\nLibs: -L${pcfiledir} -lx\n",
+    );
     let published = folder.audit("PKG_CONFIG_PATH=. ldgpu audit static --pkg-config x");
     published.expect(1, &["undeclared-library: cbrt zlibVersion"]);
 }
@@ -48,22 +71,36 @@ fn a_system_library_is_found_and_can_be_declared() {
 fn the_two_string_abis_are_told_apart() {
     let folder = Folder::built(
         &[
-            ("text.cpp", "#include <string>\nstd::string name() { return {}; }
-                int size(const std::string &s) { return s.size(); }"),
-            ("user.cpp", "#include <string>\nstd::string name(); int size(const std::string &);
-                extern \"C\" int user() { return size(name()); }"),
+            (
+                "text.cpp",
+                "#include <string>\nstd::string name() { return {}; }
+                int size(const std::string &s) { return s.size(); }",
+            ),
+            (
+                "user.cpp",
+                "#include <string>\nstd::string name(); int size(const std::string &);
+                extern \"C\" int user() { return size(name()); }",
+            ),
         ],
         "c++ -O -fPIC -c user.cpp; c++ -O -fPIC -shared -o libtext.so text.cpp
          c++ -O -fPIC -D_GLIBCXX_USE_CXX11_ABI=0 -c text.cpp
          ar rc libuser.a user.o; ar rc libtext.a text.o",
     );
     folder.fail(1, "c++ -x c main.c -x none -u user libuser.a libtext.a");
-    let new = "string-abi: _Z4nameB5cxx11v _Z4sizeRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
-    folder.audit("ldgpu audit static libtext.a --shared libtext.so").expect(1, &[new]);
+    let new =
+        "string-abi: _Z4nameB5cxx11v _Z4sizeRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
+    folder
+        .audit("ldgpu audit static libtext.a --shared libtext.so")
+        .expect(1, &[new]);
     folder.run("rm libtext.so");
     for arguments in ["libtext.a", "-L. -ltext"] {
-        let audit = folder.audit(&format!("ldgpu audit static libuser.a {arguments}")).expect(1, &[new]);
-        assert_eq!(audit.finding("string-abi")["items"][0]["detail"], "defined with _GLIBCXX_USE_CXX11_ABI=0");
+        let audit = folder
+            .audit(&format!("ldgpu audit static libuser.a {arguments}"))
+            .expect(1, &[new]);
+        assert_eq!(
+            audit.finding("string-abi")["items"][0]["detail"],
+            "defined with _GLIBCXX_USE_CXX11_ABI=0"
+        );
     }
 }
 
@@ -77,8 +114,14 @@ fn duplicates_count_only_when_the_linker_meets_both() {
         ],
         "cc -fPIC -c a.c b.c spare.c; ar rc libx.a a.o b.o; ar rc liby.a a.o spare.o",
     );
-    assert!(folder.fail(1, "cc main.c -u a -u b libx.a").contains("multiple definition"));
-    folder.audit("ldgpu audit static libx.a").expect(1, &["duplicate-definition: twice"]);
+    assert!(
+        folder
+            .fail(1, "cc main.c -u a -u b libx.a")
+            .contains("multiple definition")
+    );
+    folder
+        .audit("ldgpu audit static libx.a")
+        .expect(1, &["duplicate-definition: twice"]);
     folder.run("cc main.c -u a -u twice liby.a");
     folder.audit("ldgpu audit static liby.a").expect(0, &[]);
 }
@@ -97,15 +140,23 @@ fn code_that_is_not_position_independent_agrees_with_the_linker() {
     for source in sources {
         folder.write("f.c", source);
         for model in ["-fno-pic", "-fPIE", "-fPIC"] {
-            folder.run(&format!("cc -O {model} -c f.c; rm -f libx.a; ar rc libx.a f.o"));
+            folder.run(&format!(
+                "cc -O {model} -c f.c; rm -f libx.a; ar rc libx.a f.o"
+            ));
             for (option, output) in [("", "main.c"), ("--pic", "-shared")] {
-                let links = folder.attempt(&format!("cc {output} -u f libx.a")).status.success();
+                let links = folder
+                    .attempt(&format!("cc {output} -u f libx.a"))
+                    .status
+                    .success();
                 let audit = folder.audit(&format!("ldgpu audit static libx.a {option}"));
                 assert_eq!(audit.status == 0, links, "{source} {model} {option}");
                 if !links {
                     faults += 1;
                     let audit = audit.expect(1, &["not-position-independent: libx.a(f.o)"]);
-                    assert_eq!(audit.link_line(), option.is_empty().then(|| "-no-pie libx.a".into()));
+                    assert_eq!(
+                        audit.link_line(),
+                        option.is_empty().then(|| "-no-pie libx.a".into())
+                    );
                 }
             }
         }
@@ -130,7 +181,10 @@ fn members_that_register_themselves_get_the_whole_archive() {
     folder.fail(1, "cc use.c libx.a && ./a.out");
     let audit = folder.audit("ldgpu audit static libx.a");
     let audit = audit.expect(0, &["?self-registering: libx.a(entry.o) libx.a(plugin.o)"]);
-    folder.run(&format!("cc use.c {} && ./a.out", audit.link_line().unwrap()));
+    folder.run(&format!(
+        "cc use.c {} && ./a.out",
+        audit.link_line().unwrap()
+    ));
 }
 
 #[test]
@@ -148,7 +202,12 @@ fn archives_are_put_in_order() {
     let command = format!("ldgpu audit static {wrong}");
     folder.audit(&command).expect(0, &["?link-order: lib c.a"]);
     let printed = folder.run(&command);
-    let line = printed.lines().last().unwrap().strip_prefix("link with: ").unwrap();
+    let line = printed
+        .lines()
+        .last()
+        .unwrap()
+        .strip_prefix("link with: ")
+        .unwrap();
     assert_eq!(line, "'lib a.a' 'lib b.a' 'lib c.a'");
     folder.run(&format!("cc main.c -u a {line}"));
 }
@@ -160,7 +219,9 @@ fn random_archives_link_exactly_when_the_audit_says_so() {
     folder.run("cc -c main.c");
     let mut state = 0x9e37_79b9_7f4a_7c15_u64;
     let mut below = |bound: u64| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
         (state >> 33) % bound
     };
     let mut outcomes = [0; 2];
@@ -168,7 +229,9 @@ fn random_archives_link_exactly_when_the_audit_says_so() {
         let mut forced = String::new();
         for member in 0..9 {
             let mut source = String::from(".section .note.GNU-stack,\"\",%progbits\n.data\n");
-            let extra = (below(6) == 0).then(|| below(9)).filter(|other| *other != member);
+            let extra = (below(6) == 0)
+                .then(|| below(9))
+                .filter(|other| *other != member);
             for symbol in [member].into_iter().chain(extra) {
                 let binding = if below(3) == 0 { "weak" } else { "globl" };
                 source += &format!(".{binding} s{symbol}\ns{symbol}: .quad 0\n");
@@ -181,9 +244,16 @@ fn random_archives_link_exactly_when_the_audit_says_so() {
         }
         folder.run("rm -f *.a; for n in 0 1 2 3 4 5 6 7 8; do as m$n.s -o m$n.o; ar q lib$((n % 3)).a m$n.o; done");
         let all = "lib0.a lib1.a lib2.a";
-        let link = folder.attempt(&format!("cc main.o {forced} -Wl,--start-group {all} -Wl,--end-group"));
+        let link = folder.attempt(&format!(
+            "cc main.o {forced} -Wl,--start-group {all} -Wl,--end-group"
+        ));
         let audit = folder.audit(&format!("ldgpu audit static {all}"));
-        assert_eq!(audit.status == 0, link.status.success(), "round {round}: {:#}", audit.json);
+        assert_eq!(
+            audit.status == 0,
+            link.status.success(),
+            "round {round}: {:#}",
+            audit.json
+        );
         if let Some(line) = audit.link_line() {
             folder.run(&format!("cc main.o {forced} {line}"));
         }

@@ -1,6 +1,9 @@
 //! The audits, checked against the real linker and loader.
 
-#![allow(clippy::unwrap_used, reason = "a helper that cannot do its job fails its test")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a helper that cannot do its job fails its test"
+)]
 
 mod causes;
 mod debian;
@@ -30,7 +33,10 @@ struct Audit {
 impl Folder {
     fn new() -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
-        folder.write("main.c", "__attribute__((weak)) int main(void) { return 0; }");
+        folder.write(
+            "main.c",
+            "__attribute__((weak)) int main(void) { return 0; }",
+        );
         folder
     }
 
@@ -82,7 +88,12 @@ impl Folder {
     #[track_caller]
     fn fail(&self, status: i32, script: &str) -> String {
         let output = self.attempt(script);
-        assert_eq!(output.status.code(), Some(status), "{script}\n{}", text(&output));
+        assert_eq!(
+            output.status.code(),
+            Some(status),
+            "{script}\n{}",
+            text(&output)
+        );
         text(&output)
     }
 
@@ -90,7 +101,10 @@ impl Folder {
     #[track_caller]
     fn refuses(&self, command: &str, reason: &str) {
         let message = self.fail(2, command);
-        assert!(message.contains(reason) && message.contains("\nhint: "), "{command}\n{message}");
+        assert!(
+            message.contains(reason) && message.contains("\nhint: "),
+            "{command}\n{message}"
+        );
     }
 
     #[track_caller]
@@ -111,9 +125,16 @@ impl Audit {
 
     /// The exit status, then `kind: name name…` for each finding, with a `?` before a warning.
     fn summary(&self) -> (i32, Vec<String>) {
-        let findings = self.reports().iter().flat_map(|report| list(&report["findings"]));
+        let findings = self
+            .reports()
+            .iter()
+            .flat_map(|report| list(&report["findings"]));
         let line = |finding: &Value| {
-            let mark = if finding["severity"] == "fault" { "" } else { "?" };
+            let mark = if finding["severity"] == "fault" {
+                ""
+            } else {
+                "?"
+            };
             let names = Vec::from_iter(names(&finding["items"])).join(" ");
             format!("{mark}{}: {names}", string(&finding["kind"]))
         };
@@ -130,7 +151,10 @@ impl Audit {
     /// The first finding of a kind.
     #[track_caller]
     fn finding(&self, kind: &str) -> &Value {
-        let mut findings = self.reports().iter().flat_map(|report| list(&report["findings"]));
+        let mut findings = self
+            .reports()
+            .iter()
+            .flat_map(|report| list(&report["findings"]));
         let found = findings.find(|finding| finding["kind"] == kind);
         found.unwrap_or_else(|| panic!("no {kind} in {:#}", self.json))
     }
@@ -155,7 +179,10 @@ fn string(value: &Value) -> &str {
 }
 
 fn names(items: &Value) -> BTreeSet<&str> {
-    list(items).iter().map(|item| string(&item["name"])).collect()
+    list(items)
+        .iter()
+        .map(|item| string(&item["name"]))
+        .collect()
 }
 
 fn text(output: &Output) -> String {
@@ -167,7 +194,10 @@ fn cached(name: &str) -> String {
     let default = || Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("test-cache");
     let cache = std::env::var_os("LDGPU_TEST_CACHE").map_or_else(default, PathBuf::from);
     let path = cache.join(name);
-    assert!(path.exists(), "{path:?} is absent: run `cargo xtask test --area audit`");
+    assert!(
+        path.exists(),
+        "{path:?} is absent: run `cargo xtask test --area audit`"
+    );
     path.display().to_string()
 }
 

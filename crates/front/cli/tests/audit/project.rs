@@ -8,16 +8,31 @@ fn project() -> Folder {
         format!("namespace blas {{ void append(int &); void {name}(int &m) {{ append(m); }} }}")
     };
     let files = [
-        ("handle.cpp", "namespace blas { void initialize_all(int &);
-            int handle() { int m = 0; initialize_all(m); return m; } }"),
-        ("all.cpp", "namespace blas { void gemm_sm80(int &), gemm_sm90(int &), conv_sm80(int &);
-            void initialize_all(int &m) { gemm_sm80(m); gemm_sm90(m); conv_sm80(m); } }"),
-        ("manifest.cpp", "namespace blas { void append(int &m) { ++m; } }"),
-        ("version.cpp", "namespace blas { int version() { return 3; } }"),
+        (
+            "handle.cpp",
+            "namespace blas { void initialize_all(int &);
+            int handle() { int m = 0; initialize_all(m); return m; } }",
+        ),
+        (
+            "all.cpp",
+            "namespace blas { void gemm_sm80(int &), gemm_sm90(int &), conv_sm80(int &);
+            void initialize_all(int &m) { gemm_sm80(m); gemm_sm90(m); conv_sm80(m); } }",
+        ),
+        (
+            "manifest.cpp",
+            "namespace blas { void append(int &m) { ++m; } }",
+        ),
+        (
+            "version.cpp",
+            "namespace blas { int version() { return 3; } }",
+        ),
         ("gemm_sm80.cpp", &kernel("gemm_sm80")),
         ("gemm_sm90.cpp", &kernel("gemm_sm90")),
         ("conv_sm80.cpp", &kernel("conv_sm80")),
-        ("use.cpp", "namespace blas { int handle(); } int main() { return blas::handle() != 3; }"),
+        (
+            "use.cpp",
+            "namespace blas { int handle(); } int main() { return blas::handle() != 3; }",
+        ),
     ];
     Folder::built(
         &files,
@@ -32,13 +47,18 @@ fn project() -> Folder {
     )
 }
 
-const KERNELS: &str = "sub-library: _ZN4blas9conv_sm80ERi _ZN4blas9gemm_sm80ERi _ZN4blas9gemm_sm90ERi";
+const KERNELS: &str =
+    "sub-library: _ZN4blas9conv_sm80ERi _ZN4blas9gemm_sm80ERi _ZN4blas9gemm_sm90ERi";
 const AUDIT: &str = "ldgpu audit static lib/libblas.a --shared lib/libblas.so";
 
 #[test]
 fn unmerged_parts_are_diagnosed_and_the_link_line_links() {
     let folder = project();
-    assert!(folder.fail(1, "c++ use.o lib/libblas.a").contains("gemm_sm80"));
+    assert!(
+        folder
+            .fail(1, "c++ use.o lib/libblas.a")
+            .contains("gemm_sm80")
+    );
     for command in [AUDIT, "ldgpu audit static lib/libblas.a"] {
         let audit = folder.audit(command).expect(1, &[KERNELS]);
         let broken = Vec::from_iter(names(&audit.finding("sub-library")["breaks"]));
@@ -48,7 +68,8 @@ fn unmerged_parts_are_diagnosed_and_the_link_line_links() {
         assert!(!folder.run("readelf -d a.out").contains("blas"));
     }
     let parts = "lib/libblas_gemm_sm80.a lib/libblas_gemm_sm90.a lib/libblas_conv_sm80.a";
-    let all = format!("ldgpu audit static lib/libblas.a {parts} lib/libblas.a --shared lib/libblas.so");
+    let all =
+        format!("ldgpu audit static lib/libblas.a {parts} lib/libblas.a --shared lib/libblas.so");
     folder.audit(&all).expect(0, &[]);
 }
 
@@ -87,8 +108,14 @@ fn a_twin_that_contains_its_parts_shows_them_as_missing_exports() {
     folder.run("rm use.o; c++ -shared -o lib/libblas.so *.o; c++ -c use.cpp");
     let audit = folder.audit(AUDIT);
     let item = &audit.finding("missing-export")["items"][0];
-    assert!(string(&item["found_in"]).ends_with("libblas_conv_sm80.a"), "{item}");
-    folder.run(&format!("cc use.o {} && ./a.out", audit.link_line().unwrap()));
+    assert!(
+        string(&item["found_in"]).ends_with("libblas_conv_sm80.a"),
+        "{item}"
+    );
+    folder.run(&format!(
+        "cc use.o {} && ./a.out",
+        audit.link_line().unwrap()
+    ));
 }
 
 #[test]
@@ -97,9 +124,15 @@ fn a_pkg_config_line_must_work_as_it_stands() {
     let audit = |libs: &str| {
         let head = "Name: blas\nDescription: b\nVersion: 1\nLibs: -L${pcfiledir}/lib";
         folder.write("blas.pc", format!("{head} {libs}\n"));
-        let link = folder.attempt("cc use.o -Wl,-Bstatic $(pkg-config --static --libs ./blas.pc) -Wl,-Bdynamic");
+        let link = folder
+            .attempt("cc use.o -Wl,-Bstatic $(pkg-config --static --libs ./blas.pc) -Wl,-Bdynamic");
         let audit = folder.audit("PKG_CONFIG_PATH=. ldgpu audit static --pkg-config blas");
-        assert_eq!(link.status.success(), audit.status == 0, "{libs}: {:#}", audit.json);
+        assert_eq!(
+            link.status.success(),
+            audit.status == 0,
+            "{libs}: {:#}",
+            audit.json
+        );
         audit
     };
     let parts = "-lblas_gemm_sm80 -lblas_gemm_sm90 -lblas_conv_sm80";
@@ -108,7 +141,10 @@ fn a_pkg_config_line_must_work_as_it_stands() {
     let group = format!("-Wl,--start-group -lblas {parts} -Wl,--end-group");
     audit(&group).expect(0, &[]);
     audit(&format!("{group} -lunshipped")).expect(1, &["library-not-found: -lunshipped"]);
-    folder.refuses("ldgpu audit static --pkg-config no-such-package", "no-such-package");
+    folder.refuses(
+        "ldgpu audit static --pkg-config no-such-package",
+        "no-such-package",
+    );
 }
 
 #[test]
@@ -116,8 +152,16 @@ fn a_prefix_is_paired_up() {
     let folder = project();
     folder.run("ln -s libblas.a lib/libalias.a; ln -s libblas.so lib/libalias.so; mkdir empty");
     let audit = folder.audit("ldgpu audit static --prefix .");
-    let subjects: Vec<_> = audit.reports().iter().map(|r| string(&r["subject"])).collect();
-    let parts = ["libblas_conv_sm80.a", "libblas_gemm_sm80.a", "libblas_gemm_sm90.a"];
+    let subjects: Vec<_> = audit
+        .reports()
+        .iter()
+        .map(|r| string(&r["subject"]))
+        .collect();
+    let parts = [
+        "libblas_conv_sm80.a",
+        "libblas_gemm_sm80.a",
+        "libblas_gemm_sm90.a",
+    ];
     assert_eq!(subjects, [&["libblas.a"][..], &parts].concat());
     folder.refuses("ldgpu audit static --prefix empty", "holds no libNAME.a");
 }
@@ -129,10 +173,15 @@ fn a_baseline_accepts_what_is_known_and_nothing_new() {
     let gate = format!("{AUDIT} --baseline known");
     assert_eq!(folder.audit(&gate).expect(0, &[]).json["accepted"], 3);
     folder.run("ar d lib/libblas.a version.o");
-    folder.audit(&gate).expect(1, &["missing-export: _ZN4blas7versionEv"]);
+    folder
+        .audit(&gate)
+        .expect(1, &["missing-export: _ZN4blas7versionEv"]);
     let typed = "\u{feff}ldgpu-baseline 1\r\n\r\nSub-Library blas::*_sm*\r\nmissing-export blas::version() # old\r\n";
     folder.write("known", typed);
     folder.audit(&gate).expect(0, &[]);
-    folder.refuses(&format!("{AUDIT} --write-baseline lib/libblas.so"), "not a baseline");
+    folder.refuses(
+        &format!("{AUDIT} --write-baseline lib/libblas.so"),
+        "not a baseline",
+    );
     folder.refuses(&format!("{AUDIT} --baseline use.cpp"), "line 1");
 }

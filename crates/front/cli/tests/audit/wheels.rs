@@ -27,13 +27,33 @@ fn wheels_are_audited_as_installed_together() {
     let folder = packages();
     let alone = folder.audit("ldgpu audit deps pkg-1-cp311.whl");
     alone.expect(1, &["library-not-found: libbase.so"; 2]);
-    let audit = folder.audit("mkdir tmp; TMPDIR=tmp ldgpu audit deps *.whl").expect(0, &[]);
-    let module = audit.reports().iter().find(|report| report["subject"] == "ext.so").unwrap();
+    let audit = folder
+        .audit("mkdir tmp; TMPDIR=tmp ldgpu audit deps *.whl")
+        .expect(0, &[]);
+    let module = audit
+        .reports()
+        .iter()
+        .find(|report| report["subject"] == "ext.so")
+        .unwrap();
     assert_eq!(module["path"], "pkg-1-cp311.whl/pkg/ext.so");
-    assert_eq!(module["libraries"][1]["path"], "base-1-py3.whl/base-1.data/platlib/base/libbase.so");
+    assert_eq!(
+        module["libraries"][1]["path"],
+        "base-1-py3.whl/base-1.data/platlib/base/libbase.so"
+    );
     folder.run("rmdir tmp; mkdir dist; cp *.whl dist; cp pkg-1-cp311.whl dist/pkg-1-cp312.whl");
-    assert_eq!(folder.audit("ldgpu audit deps dist").expect(0, &[]).reports().len(), 5);
-    assert!(folder.run("zip -q pure-1-any.whl main.c; ldgpu audit deps pure-1-any.whl").starts_with("0 ELF files"));
+    assert_eq!(
+        folder
+            .audit("ldgpu audit deps dist")
+            .expect(0, &[])
+            .reports()
+            .len(),
+        5
+    );
+    assert!(
+        folder
+            .run("zip -q pure-1-any.whl main.c; ldgpu audit deps pure-1-any.whl")
+            .starts_with("0 ELF files")
+    );
 }
 
 #[test]
@@ -55,12 +75,25 @@ fn hard_links_are_weighed_and_a_bundled_driver_is_a_fault() {
     let audit = folder.audit("LD_LIBRARY_PATH=cuda ldgpu audit deps ext.so");
     let audit = audit.expect(0, &["?hard-link: libcublas.so.12 libcuda.so.1"]);
     let size = |name| fs::metadata(folder.path(name)).unwrap().len();
-    assert_eq!(audit.reports()[0]["bundle_bytes"], size("cuda/libcublas.so.12") + size("cuda/libcublasLt.so.12"));
-    assert!(string(&audit.finding("hard-link")["hint"]).starts_with("`ldgpu stub cublas cuda -o DIR`"));
-    assert!(folder.run("LD_LIBRARY_PATH=cuda ldgpu audit deps ext.so").ends_with("would add 4.0 MB\n"));
+    assert_eq!(
+        audit.reports()[0]["bundle_bytes"],
+        size("cuda/libcublas.so.12") + size("cuda/libcublasLt.so.12")
+    );
+    assert!(
+        string(&audit.finding("hard-link")["hint"]).starts_with("`ldgpu stub cublas cuda -o DIR`")
+    );
+    assert!(
+        folder
+            .run("LD_LIBRARY_PATH=cuda ldgpu audit deps ext.so")
+            .ends_with("would add 4.0 MB\n")
+    );
     let bundled = "bundled-driver: libcuda-0123abcd.so.570.86.10";
-    folder.audit("ldgpu audit deps pkg/ext.so").expect(1, &[bundled]);
-    folder.audit("ldgpu audit deps pkg.whl").expect(1, &[bundled; 2]);
+    folder
+        .audit("ldgpu audit deps pkg/ext.so")
+        .expect(1, &[bundled]);
+    folder
+        .audit("ldgpu audit deps pkg.whl")
+        .expect(1, &[bundled; 2]);
 }
 
 #[test]

@@ -272,7 +272,7 @@ impl Diagnosis<'_, '_> {
                     .count();
                 let unloadable = Vec::from_iter(resolved.unloadable.iter().cloned()).join(", ");
                 Some(match imported {
-                    0 => "the shared library has their definitions, so objects were left out of the archive".into(),
+                    0 => "the shared library does not import them: it has objects that the archives lack".into(),
                     _ if !unloadable.is_empty() => format!("the shared library needs {unloadable}, which this machine lacks"),
                     all if all == items.len() => "the shared library leaves them to the program too".into(),
                     _ => return None,

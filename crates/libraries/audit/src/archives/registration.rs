@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::link::Member;
+use super::link::{Link, Member};
 use super::resolve::Resolved;
 use super::toolchain;
-use crate::input::object::{Role, has_section};
+use crate::input::object::{Role, Symbol, has_section};
 use crate::{Error, Finding, Item, Kind};
 
 /// The members that have start-up code or an entry in a table, and no other way into a program.
@@ -16,19 +16,25 @@ pub(super) fn members(resolved: &Resolved<'_>) -> Vec<usize> {
         .filter_map(|(_, symbol)| toolchain::bounded_section(symbol.key.name))
         .collect();
     let registers = |index: usize, member: &Member<'_>| {
-        let acts = (member.file.object.has_initializer && reaches_out(member))
+        let own = || {
+            let definitions = member
+                .definitions()
+                .map(|(id, symbol)| (link.slot(id), symbol));
+            definitions.filter(|(slot, _)| slot.definer() == Some(index))
+        };
+        let public = || own().filter(|(slot, symbol)| slot.public && symbol.role == Role::Strong);
+        // Start-up code beside a global variable may do no more than give it its value.
+        let starts = || match member.definitions().find(|(_, s)| s.role == Role::Strong) {
+            Some(_) => reaches_another_member(link, index),
+            None => reaches_out(member),
+        };
+        let acts = (member.file.object.has_initializer && starts())
             || tables
                 .iter()
                 .any(|table| has_section(member.file.data, table));
-        let reached = || {
-            member.definitions().any(|(id, symbol)| {
-                let slot = link.slot(id);
-                let is_way_in =
-                    slot.used || (slot.public && symbol.function && symbol.role == Role::Strong);
-                slot.definer() == Some(index) && is_way_in
-            })
-        };
-        acts && !link.archives[member.archive].is_object && !reached()
+        acts && !link.archives[member.archive].is_object
+            && !own().any(|(slot, _)| slot.used)
+            && !public().any(|(_, symbol)| symbol.function)
     };
     let members = resolved.audited_members().iter().enumerate();
     members
@@ -47,6 +53,28 @@ fn reaches_out(member: &Member<'_>) -> bool {
         !(name.starts_with(b"_ZNSt8ios_base4Init")
             || matches!(name, b"__cxa_atexit" | b"__stack_chk_fail")
             || toolchain::provides(name))
+    })
+}
+
+/// Whether a member calls another, or shares the static variable of an inline function with one.
+fn reaches_another_member(link: &Link<'_>, member: usize) -> bool {
+    // nvcc makes every object announce its own kernels and variables to the runtime.
+    let is_cuda = |name: &[u8]| {
+        name.strip_prefix(b"__")
+            .unwrap_or(name)
+            .starts_with(b"cuda")
+    };
+    let counts = |symbol: &Symbol<'_>| symbol.used && !is_cuda(symbol.key.name);
+    let mut used = link.members[member].symbols().filter(|(_, s)| counts(s));
+    used.any(|(id, symbol)| {
+        let mut others = link.definers(id).filter(|other| *other != member);
+        match symbol.role {
+            Role::Needed => others.any(|other| {
+                let mut definitions = link.members[other].definitions();
+                definitions.any(|(defined, symbol)| defined == id && symbol.function)
+            }),
+            _ => symbol.key.name.starts_with(b"_ZZ") && others.next().is_some(),
+        }
     })
 }
 

@@ -329,7 +329,11 @@ impl<'a> Resolved<'a> {
 
     /// The loader of a program that was told where the libraries of this build are.
     fn loader(&self, twin: &Binary) -> Loader {
-        let own = twin.path().with_file_name(".");
+        let own = twin
+            .path()
+            .parent()
+            .filter(|folder| *folder != Path::new(""));
+        let own = own.unwrap_or(Path::new(".")).to_owned();
         let inherited = env::var_os("LD_LIBRARY_PATH");
         let inherited = inherited.iter().flat_map(env::split_paths);
         let folders = self
@@ -430,7 +434,8 @@ impl<'a> Resolved<'a> {
             let preferred = file.shared.is_none() == self.prefers_archive(file);
             let size = fs::metadata(&file.real).map_or(0, |metadata| metadata.len());
             let near = self.prefers_archive(file);
-            (!near, Reverse(ids.len()), !preferred, size)
+            let name = if near { file.path.as_os_str().len() } else { 0 };
+            (!near, Reverse(ids.len()), !preferred, name, size)
         });
         let mut unclaimed = self.lacking.clone();
         let before = self.suppliers.len();

@@ -9,7 +9,7 @@ mod wheel;
 
 use std::path::PathBuf;
 
-use ldgpu_binary::{Loader, Origin, Resolution};
+use ldgpu_binary::{Import, Loader, Origin, Resolution};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -99,16 +99,34 @@ struct Undefined {
     version: Option<String>,
     /// The library that a version ties it to.
     library: Option<String>,
+    /// Whether the program that opens the library has it.
+    hosted: bool,
 }
 
 impl<'a> Load<'a> {
     fn new(loader: &'a Loader, subject: &'a Subject) -> Self {
         let resolution = loader.resolve_in(subject.binary.clone(), &Default::default());
+        let is_library = subject.binary.kind() == ldgpu_binary::Kind::Library;
+        // Every program has the C library, and an interpreter has its interface for extensions.
+        let is_hosted = |import: Import<'_>| {
+            let libc = || {
+                loader
+                    .search("libc.so.6", subject.binary.machine(), &[])
+                    .0?
+                    .binary
+                    .ok()
+            };
+            let mut prefixes = ["Py", "_Py", "napi_", "node_api_"].into_iter();
+            prefixes.any(|prefix| import.name.starts_with(prefix))
+                || (resolution.provider("libc.so.6").is_none()
+                    && libc().is_some_and(|libc| libc.defines(import.name, import.version)))
+        };
         let own = |undefined: ldgpu_binary::Undefined<'_>| Undefined {
             object: undefined.object,
             name: undefined.import.name.into(),
             version: undefined.import.version.map(Into::into),
             library: undefined.import.library.map(Into::into),
+            hosted: is_library && is_hosted(undefined.import),
         };
         Self {
             loader,
@@ -124,13 +142,8 @@ impl<'a> Load<'a> {
             && self.resolution.missing_versions().is_empty()
     }
 
-    /// The undefined imports, but for those that an interpreter gives to its extension modules.
     fn lacking(&self) -> impl Iterator<Item = &Undefined> {
-        let is_library = self.subject.binary.kind() == ldgpu_binary::Kind::Library;
-        self.undefined.iter().filter(move |undefined| {
-            let mut prefixes = ["Py", "_Py", "napi_", "node_api_"].into_iter();
-            !(is_library && prefixes.any(|prefix| undefined.name.starts_with(prefix)))
-        })
+        self.undefined.iter().filter(|undefined| !undefined.hosted)
     }
 
     /// An object's file name.

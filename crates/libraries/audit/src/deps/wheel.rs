@@ -47,7 +47,7 @@ pub(super) fn install(wheels: &[PathBuf], root: &Path) -> Vec<Result<Installed, 
     });
     let install = |(number, wheel, copies): (usize, &Path, std::ops::Range<usize>)| {
         let mut installed = Vec::new();
-        for (entry, place) in unpack(wheel, &prefix(number))? {
+        for (entry, place) in BTreeMap::from_iter(unpack(wheel, &prefix(number))?) {
             let file = |number, is_copy| Installed {
                 path: prefix(number).join(&place),
                 shown: wheel.join(&entry).display().to_string(),
