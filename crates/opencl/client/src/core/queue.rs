@@ -1,0 +1,349 @@
+//! Command queues: the order among commands, and when a call has to wait.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use ldgpu_opencl_protocol::{
+    Area, CHUNK, EventId, Operation, Outcome, QueueId, Request, cl, require,
+};
+use ldgpu_stream::lock;
+
+use super::handle::handle;
+use super::schedule::{COPY_LIMIT, Command, Stage};
+use super::{Context, Device, Event, Header, Job};
+use crate::host::{Process, Region};
+
+#[repr(C)]
+pub(crate) struct Queue {
+    header: Header,
+    pub(crate) id: QueueId,
+    pub(crate) context: Arc<Context>,
+    pub(crate) device: Arc<Device>,
+    pub(crate) bits: u64,
+    /// The list that the program gave, with its terminator.
+    pub(crate) properties: Vec<u64>,
+    pub(crate) in_order: bool,
+    pub(super) line: Mutex<Line>,
+}
+handle!(Queue, CL_INVALID_COMMAND_QUEUE);
+
+/// A queue's progress. Commands are numbered as they leave for the worker.
+#[derive(Default)]
+pub(super) struct Line {
+    /// The commands that have not passed, and the last barrier among them.
+    pub(super) open: BTreeMap<EventId, Arc<Event>>,
+    barrier: Option<EventId>,
+    pub(super) issued: u64,
+    /// All up to here have ended.
+    settled: u64,
+    /// The last one whose progress the program could observe.
+    visible: u64,
+    /// The last one that the program has waited for.
+    pub(super) awaited: u64,
+}
+
+/// The objects that a command uses.
+pub(crate) type Keep = Vec<Arc<dyn Any + Send + Sync>>;
+
+pub(crate) enum Work {
+    Device(Operation),
+    Read(Area, Arc<Region>),
+    Write(Area, Arc<Region>),
+    /// Runs in this process, once all of its wait list has ended.
+    Host(Job),
+}
+
+/// How the program wants a command run.
+#[derive(Default)]
+pub(crate) struct Order {
+    /// The `cl_command_type`.
+    pub(crate) kind: u32,
+    pub(crate) waits: Vec<Arc<Event>>,
+    pub(crate) wants_event: bool,
+    pub(crate) blocking: bool,
+    pub(crate) keep: Keep,
+    /// Only the driver can judge it. Holds the verdict for when the driver cannot be asked yet.
+    pub(crate) doubt: Option<Outcome>,
+    /// It may print, or fail for lack of memory, so the program can tell whether it has run.
+    pub(crate) observable: bool,
+}
+
+pub(crate) struct Queued {
+    pub(crate) event: Option<Arc<Event>>,
+    /// The driver has accepted it.
+    pub(crate) confirmed: bool,
+}
+
+impl Line {
+    pub(super) fn issue(&mut self, visible: bool) -> u64 {
+        self.issued += 1;
+        if visible {
+            self.visible = self.issued;
+        }
+        self.issued
+    }
+
+    pub(super) fn settle(&mut self, sequence: u64) {
+        self.settled = self.settled.max(sequence);
+    }
+}
+
+impl Queue {
+    /// `properties` are pairs with no terminator; `listed` is what a query is to return.
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        device: Arc<Device>,
+        properties: &[u64],
+        listed: Vec<u64>,
+    ) -> Outcome<Arc<Self>> {
+        require(
+            context.devices.iter().any(|own| device.is_within(own)),
+            cl::CL_INVALID_DEVICE,
+        )?;
+        let is_bits = |pair: &&[u64]| pair[0] == u64::from(cl::CL_QUEUE_PROPERTIES);
+        let bits = properties
+            .chunks_exact(2)
+            .find(is_bits)
+            .map_or(0, |pair| pair[1]);
+        let known = [
+            cl::CL_QUEUE_PROPERTIES.into(),
+            cl::CL_QUEUE_SIZE.into(),
+            cl::CL_QUEUE_PRIORITY_KHR,
+            cl::CL_QUEUE_THROTTLE_KHR,
+        ];
+        require(
+            properties.chunks(2).all(|pair| known.contains(&pair[0])),
+            cl::CL_INVALID_VALUE,
+        )?;
+        let is_default =
+            bits & cl::CL_QUEUE_ON_DEVICE_DEFAULT != 0 && bits & cl::CL_QUEUE_ON_DEVICE != 0;
+        if let Some(existing) = context.default_queue(&device).filter(|_| is_default) {
+            return Ok(existing);
+        }
+        let plain = properties.chunks(2).all(|pair| is_bits(&pair)) && properties.len() <= 2;
+        let in_doubt = !plain
+            || bits
+                & !device
+                    .facts
+                    .value::<u64>(cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES)
+                != 0;
+        let id = QueueId(context.session.name());
+        let queue = Arc::new(Self {
+            header: Header::default(),
+            id,
+            context: context.clone(),
+            device,
+            bits,
+            properties: listed,
+            in_order: bits & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
+            line: Mutex::default(),
+        });
+        let timed = [
+            cl::CL_QUEUE_PROPERTIES.into(),
+            bits | cl::CL_QUEUE_PROFILING_ENABLE,
+        ];
+        let sent = if Process::current().trace.is_on() && !in_doubt {
+            &timed
+        } else {
+            properties
+        };
+        context.session.tell(
+            Request::CreateQueue(id, context.id, queue.device.id, sent.to_vec()),
+            &[],
+            in_doubt,
+        )?;
+        if is_default {
+            context.set_default_queue(&queue);
+        }
+        Ok(queue)
+    }
+
+    pub(crate) fn enqueue(self: &Arc<Self>, order: Order, work: Work) -> Outcome<Queued> {
+        let Order {
+            kind,
+            mut waits,
+            wants_event,
+            blocking,
+            keep,
+            doubt,
+            observable,
+        } = order;
+        let session = self.context.session;
+        let mut schedule = lock(&session.schedule);
+        self.context.check()?;
+        let sweeps =
+            waits.is_empty() && matches!(kind, cl::CL_COMMAND_MARKER | cl::CL_COMMAND_BARRIER);
+        waits.retain(|wait| wait.status() != cl::CL_COMPLETE);
+        let stage = if let Work::Host(_) = work {
+            Stage::Ended
+        } else {
+            Stage::Passed
+        };
+        let mut blockers: Vec<_> = waits.iter().map(|wait| (wait.clone(), stage)).collect();
+        let mut line = lock(&self.line);
+        blockers.extend(
+            self.predecessors(&line, sweeps)
+                .map(|event| (event.clone(), Stage::Passed)),
+        );
+        let (moved, needs_report) = match &work {
+            Work::Device(_) => (0, false),
+            Work::Write(_, region) => (region.bytes(), region.bytes() > COPY_LIMIT),
+            Work::Read(_, region) => (region.bytes(), true),
+            Work::Host(_) => (usize::MAX, true),
+        };
+        let (writes, free) = (matches!(work, Work::Write(..)), waits.is_empty());
+        let mut command = Command {
+            queue: self.clone(),
+            event: None,
+            waits,
+            blockers,
+            work,
+            keep,
+            early: false,
+            visible: false,
+        };
+        let blocker = schedule.blocker(&mut command);
+        let direct = blocker.is_none()
+            && moved <= CHUNK
+            && command.waits.iter().all(|wait| wait.status() >= 0);
+        let asked = direct && (doubt.is_some() || session.strict);
+        if !asked {
+            doubt.unwrap_or(Ok(()))?;
+        }
+        let unseen =
+            free && self.in_order && line.settled >= line.visible && !schedule.has_failure(self.id);
+        let early = blocking && writes && direct && unseen && !asked && !observable;
+        let watched =
+            !early && (wants_event || blocking || needs_report || !free || blocker.is_some());
+        (command.early, command.visible) = (early, watched || observable);
+        let event = (watched || wants_event || Process::current().trace.is_on())
+            .then(|| Event::of_command(self, kind, early));
+        if let Some(event) = event.as_ref().filter(|_| !direct) {
+            line.open.insert(event.id, event.clone());
+            line.barrier = if kind == cl::CL_COMMAND_BARRIER {
+                Some(event.id)
+            } else {
+                line.barrier
+            };
+        }
+        drop(line);
+        command.event.clone_from(&event);
+        let call = asked
+            .then(|| session.expect_answer(&mut schedule))
+            .transpose()?;
+        let has_room = match blocker {
+            Some(blocker) => {
+                schedule.park(blocker, command);
+                true
+            }
+            None => schedule.start(session, command, call.as_ref().map(|(call, _)| *call)),
+        };
+        drop(schedule);
+        if let Some(Err(code)) = call.map(|(_, slot)| session.await_answer::<()>(&slot)) {
+            event.inspect(|event| {
+                session.update_from_aside(|schedule| schedule.conclude(session, event, code))
+            });
+            return Err(code);
+        }
+        match &event {
+            Some(event) if blocking && !early => Event::wait_for_all(std::slice::from_ref(event))?,
+            _ => session.make_room(has_room)?,
+        }
+        Ok(Queued {
+            event,
+            confirmed: asked,
+        })
+    }
+
+    /// The commands of this queue that are still here and that a new one has to follow.
+    fn predecessors<'a>(
+        &self,
+        line: &'a Line,
+        sweeps: bool,
+    ) -> impl Iterator<Item = &'a Arc<Event>> {
+        let all = (sweeps && !self.in_order).then(|| line.open.values());
+        let last = match self.in_order {
+            true => line.open.values().next_back(),
+            false => line.barrier.and_then(|barrier| line.open.get(&barrier)),
+        };
+        all.into_iter().flatten().chain(last)
+    }
+
+    /// Runs `job` in this process, in its place in the queue.
+    pub(crate) fn enqueue_on_host(self: &Arc<Self>, mut order: Order, job: Job) -> Outcome<Queued> {
+        let before = self.step(
+            std::mem::take(&mut order.waits),
+            Work::Device(Operation::Marker),
+        )?;
+        let during = self.step(before, Work::Host(job))?;
+        // The last step is the program's event, and gives it times by the device's clock.
+        self.enqueue(
+            Order {
+                waits: during,
+                ..order
+            },
+            Work::Device(Operation::Marker),
+        )
+    }
+
+    /// Enqueues one part of a command that has several. Returns the wait list for the next part.
+    pub(crate) fn step(
+        self: &Arc<Self>,
+        waits: Vec<Arc<Event>>,
+        work: Work,
+    ) -> Outcome<Vec<Arc<Event>>> {
+        let queued = self.enqueue(
+            Order {
+                waits,
+                wants_event: true,
+                ..Order::default()
+            },
+            work,
+        )?;
+        Ok(queued.event.into_iter().collect())
+    }
+
+    pub(crate) fn flush(&self) -> Outcome {
+        self.context.session.lane.flush();
+        self.context.check()
+    }
+
+    pub(crate) fn finish(self: &Arc<Self>) -> Outcome {
+        let mut schedule = lock(&self.context.session.schedule);
+        let idle = {
+            let line = lock(&self.line);
+            line.open.is_empty() && line.settled == line.issued && line.awaited == line.issued
+        };
+        if idle {
+            return schedule
+                .tell_failure(self)
+                .map_or_else(|| self.context.check(), Err);
+        }
+        drop(schedule);
+        let order = Order {
+            kind: cl::CL_COMMAND_MARKER,
+            blocking: true,
+            ..Order::default()
+        };
+        self.enqueue(order, Work::Device(Operation::Finish))
+            .map(drop)
+    }
+}
+
+impl Context {
+    /// Fails once the session is lost, or a write that was reported early has failed.
+    pub(crate) fn check(&self) -> Outcome {
+        let spoiled = self.spoiled.load(Ordering::Acquire);
+        self.session
+            .check()
+            .and(require(spoiled == cl::CL_SUCCESS, spoiled))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.context.session.release(self.id);
+    }
+}

@@ -1,0 +1,428 @@
+//! Decides when each command may leave for the worker, and what its end sets free.
+//!
+//! A command is held here while it depends on anything that only the host can bring about: a user
+//! event, a native kernel, a bulk transfer, or a read that has yet to fill its source. So the worker
+//! never waits for the client, and flow control cannot deadlock.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ldgpu_opencl_protocol::{
+    self as protocol, Area, CHUNK, CallId, Envelope, EventId, Operation, QueueId, Request, Times,
+    cl,
+};
+use ldgpu_stream::{Lost, Payload, lock};
+use rustc_hash::FxHashMap;
+
+use super::queue::Keep;
+use super::session::{LOST, Slot};
+use super::{Event, Queue, Session, Work};
+use crate::host::{Process, Region};
+
+/// A longer write is sent from the program's memory, which must then be watched until it is done.
+pub(super) const COPY_LIMIT: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Stage {
+    /// The worker has the command and will keep later ones in order, or it has ended.
+    Passed,
+    Ended,
+}
+
+pub(super) struct Command {
+    pub(super) queue: Arc<Queue>,
+    pub(super) event: Option<Arc<Event>>,
+    /// The program's wait list. If one of them fails, so does the command.
+    pub(super) waits: Vec<Arc<Event>>,
+    /// What may still hold the command here.
+    pub(super) blockers: Vec<(Arc<Event>, Stage)>,
+    pub(super) work: Work,
+    pub(super) keep: Keep,
+    pub(super) early: bool,
+    /// The program could tell that it has not ended yet.
+    pub(super) visible: bool,
+}
+
+/// A command whose end the worker will report.
+struct Flight {
+    event: Arc<Event>,
+    waits: Vec<Arc<Event>>,
+    region: Option<Arc<Region>>,
+    /// What a read brings, and how many of its chunks are still to land.
+    read: Option<(Area, usize)>,
+    report: Option<Report>,
+    /// Its success shows that all before it in its queue has ended.
+    settles: bool,
+    _keep: Keep,
+}
+
+type Report = (i32, Option<Box<Times>>);
+
+/// A failure that fails every later report of its queue, up to where the program has been told.
+struct Failure {
+    code: i32,
+    told_at: Option<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    pub(super) calls: FxHashMap<CallId, Slot>,
+    pub(super) sleepers: usize,
+    parked: FxHashMap<(EventId, Stage), Vec<Command>>,
+    ready: VecDeque<Command>,
+    flights: FxHashMap<EventId, Flight>,
+    /// The end of each pending read's destination, by its start, and the longest of them.
+    landings: BTreeMap<(usize, EventId), usize>,
+    longest_landing: usize,
+    failures: FxHashMap<QueueId, Failure>,
+}
+
+impl Schedule {
+    /// The first thing that holds `command` back.
+    pub(super) fn blocker(&self, command: &mut Command) -> Option<(EventId, Stage)> {
+        while let Some((event, stage)) = command.blockers.last() {
+            if !event.has_reached(*stage) {
+                return Some((event.id, *stage));
+            }
+            command.blockers.pop();
+        }
+        let Work::Write(_, source) = &command.work else {
+            return None;
+        };
+        let source = source.addresses();
+        let near = (
+            source.start.saturating_sub(self.longest_landing),
+            EventId(0),
+        )..(source.end, EventId(0));
+        let (&(_, read), _) = self
+            .landings
+            .range(near)
+            .find(|(_, end)| **end > source.start)?;
+        Some((read, Stage::Ended))
+    }
+
+    pub(super) fn park(&mut self, blocker: (EventId, Stage), command: Command) {
+        self.parked.entry(blocker).or_default().push(command);
+    }
+
+    /// Starts a command that nothing holds back. Returns false if the lane is short of room.
+    pub(super) fn start(
+        &mut self,
+        session: &'static Session,
+        command: Command,
+        call: Option<CallId>,
+    ) -> bool {
+        let Command {
+            queue,
+            event,
+            waits,
+            work,
+            keep,
+            early,
+            visible,
+            ..
+        } = command;
+        if let Some((event, cause)) = event
+            .as_ref()
+            .zip(waits.iter().find(|wait| wait.status() < 0))
+        {
+            self.refuse(&queue, event, cause);
+            return true;
+        }
+        let bulk = matches!(&work, Work::Read(_, region) | Work::Write(_, region) if region.bytes() > CHUNK);
+        let (mut read, mut copy) = (None, Vec::new());
+        let (operation, region) = match work {
+            Work::Host(job) => {
+                let finish = move |event: Arc<Event>| {
+                    session.update_from_aside(|schedule| {
+                        schedule.conclude(session, &event, cl::CL_COMPLETE)
+                    })
+                };
+                Process::current().tasks.run(Box::new(move || {
+                    job();
+                    drop(keep);
+                    event.map(finish);
+                }));
+                return true;
+            }
+            Work::Device(operation) => (operation, None),
+            Work::Read(area, region) => {
+                read = Some((area, if bulk { area.chunks() } else { 0 }));
+                (
+                    if bulk {
+                        Operation::BulkRead(area)
+                    } else {
+                        Operation::Read(area)
+                    },
+                    Some(region),
+                )
+            }
+            Work::Write(area, region) if bulk => (Operation::BulkWrite(area), Some(region)),
+            Work::Write(area, region) if early || region.bytes() <= COPY_LIMIT => {
+                copy = region.to_vec();
+                (
+                    if early {
+                        Operation::EarlyWrite(area)
+                    } else {
+                        Operation::Write(area)
+                    },
+                    None,
+                )
+            }
+            Work::Write(area, region) => (Operation::Write(area), Some(region)),
+        };
+        let sequence = lock(&queue.line).issue(visible);
+        let settles = queue.in_order || matches!(operation, Operation::Finish);
+        let payload = match (&operation, &region, &event) {
+            (Operation::Write(_), Some(region), _) => {
+                Payload::Lent(region.clone(), 0..region.bytes())
+            }
+            _ => Payload::Copied(&copy),
+        };
+        let chunks = match operation {
+            Operation::BulkRead(area) => Some((area, None)),
+            Operation::BulkWrite(area) => Some((area, region.as_ref())),
+            _ => None,
+        };
+        let pending = waits
+            .iter()
+            .filter(|wait| wait.status() > 0)
+            .map(|wait| wait.id)
+            .collect();
+        let command = protocol::Command {
+            queue: queue.id,
+            event: event.as_ref().map(|event| event.id),
+            waits: pending,
+            operation,
+        };
+        let has_room = session.lane.send(
+            &Envelope {
+                call,
+                request: Request::Enqueue(command),
+            },
+            payload,
+        );
+        let Some(event) = event else { return has_room };
+        event.submitted(sequence, !bulk);
+        if let Some((area, source)) = chunks {
+            session.lane.flush();
+            session.start_chunks(event.id, &area, source);
+        } else {
+            self.pass(&event);
+        }
+        if let Some(addresses) = read.and(region.as_ref()).map(|region| region.addresses()) {
+            self.longest_landing = self.longest_landing.max(addresses.len());
+            self.landings
+                .insert((addresses.start, event.id), addresses.end);
+        }
+        self.flights.insert(
+            event.id,
+            Flight {
+                event,
+                waits,
+                region,
+                read,
+                report: None,
+                settles,
+                _keep: keep,
+            },
+        );
+        has_room
+    }
+
+    /// Ends a command that waited for a failed one. Unless the program asked for that, by a user
+    /// event, its next wait hears of it.
+    fn refuse(&mut self, queue: &Queue, event: &Arc<Event>, cause: &Event) {
+        let code = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+        if cause.aborted.load(Ordering::Relaxed) {
+            event.aborted.store(true, Ordering::Relaxed);
+        } else {
+            self.fail_queue(queue.id, code);
+        }
+        self.end(event, (code, None));
+    }
+
+    /// Where the bytes of a pending read go.
+    pub(super) fn destination(&self, id: EventId) -> Option<(Area, Arc<Region>)> {
+        let flight = self.flights.get(&id)?;
+        Some((flight.read?.0, flight.region.clone()?))
+    }
+
+    pub(super) fn reported(
+        &mut self,
+        session: &'static Session,
+        id: EventId,
+        report: Report,
+        with_bytes: bool,
+    ) -> Result<(), Lost> {
+        let flight = self
+            .flights
+            .get_mut(&id)
+            .ok_or_else(|| Lost::violation("a report on no command"))?;
+        let inline = |(area, _): (Area, usize)| {
+            area.bytes()
+                .is_some_and(|bytes| (1..=CHUNK).contains(&bytes))
+        };
+        if report.0 == cl::CL_COMPLETE && flight.read.is_some_and(inline) != with_bytes {
+            return Err(Lost::violation("a read without its bytes"));
+        }
+        flight.report = Some(report);
+        self.land_if_whole(session, id);
+        Ok(())
+    }
+
+    /// Counts a chunk. Returns whether that completed its read.
+    pub(super) fn landed(&mut self, session: &'static Session, id: EventId) -> bool {
+        if let Some((_, remaining)) = self
+            .flights
+            .get_mut(&id)
+            .and_then(|flight| flight.read.as_mut())
+        {
+            *remaining = remaining.saturating_sub(1);
+        }
+        self.land_if_whole(session, id)
+    }
+
+    fn land_if_whole(&mut self, session: &'static Session, id: EventId) -> bool {
+        let flight = self
+            .flights
+            .get_mut(&id)
+            .filter(|flight| flight.read.is_none_or(|(_, remaining)| remaining == 0));
+        let Some((mut status, times)) = flight.and_then(|flight| flight.report.take()) else {
+            return false;
+        };
+        let Some(flight) = self.take_flight(id) else {
+            return false;
+        };
+        if let Some(queue) = &flight.event.queue {
+            let sequence = flight.event.sequence();
+            if flight.waits.iter().any(|wait| wait.status() < 0) {
+                self.fail_queue(queue.id, cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+            }
+            let failure = self
+                .failures
+                .get(&queue.id)
+                .filter(|failure| failure.told_at.is_none_or(|at| sequence <= at));
+            if status == cl::CL_COMPLETE {
+                status = failure.map_or(queue.context.spoiled.load(Ordering::Acquire), |failure| {
+                    failure.code
+                });
+            }
+            if flight.settles {
+                lock(&queue.line).settle(sequence);
+            }
+        }
+        // A destructor must not be able to run late because of this flight.
+        let Flight { event, .. } = { flight };
+        self.end(&event, (status, times));
+        self.run_ready(session);
+        true
+    }
+
+    /// After this, the command's host memory is the program's again.
+    fn take_flight(&mut self, id: EventId) -> Option<Flight> {
+        let flight = self.flights.remove(&id)?;
+        if let Some(region) = &flight.region {
+            region.close();
+            self.landings.remove(&(region.addresses().start, id));
+        }
+        if self.landings.is_empty() {
+            self.longest_landing = 0;
+        }
+        Some(flight)
+    }
+
+    /// Ends an event for a reason that arose in this process.
+    pub(super) fn conclude(&mut self, session: &'static Session, event: &Arc<Event>, status: i32) {
+        self.take_flight(event.id);
+        self.end(event, (status, None));
+        self.run_ready(session);
+    }
+
+    fn pass(&mut self, event: &Event) {
+        if let Some(queue) = &event.queue {
+            lock(&queue.line).open.remove(&event.id);
+        }
+        self.ready.extend(
+            self.parked
+                .remove(&(event.id, Stage::Passed))
+                .into_iter()
+                .flatten(),
+        );
+    }
+
+    fn end(&mut self, event: &Arc<Event>, (status, times): Report) {
+        event.end(status, times);
+        self.pass(event);
+        self.ready.extend(
+            self.parked
+                .remove(&(event.id, Stage::Ended))
+                .into_iter()
+                .flatten(),
+        );
+    }
+
+    fn run_ready(&mut self, session: &'static Session) {
+        while let Some(mut command) = self.ready.pop_front() {
+            match self.blocker(&mut command) {
+                Some(blocker) => self.park(blocker, command),
+                None => drop(self.start(session, command, None)),
+            }
+        }
+    }
+
+    /// Returns whether this is news.
+    pub(super) fn fail_queue(&mut self, queue: QueueId, code: i32) -> bool {
+        let news = self
+            .failures
+            .get(&queue)
+            .is_none_or(|failure| failure.told_at.is_some());
+        if news {
+            self.failures.insert(
+                queue,
+                Failure {
+                    code,
+                    told_at: None,
+                },
+            );
+        }
+        news
+    }
+
+    /// The queue's failure, unless the program has been told. Commands made from now on are spared.
+    pub(super) fn tell_failure(&mut self, queue: &Queue) -> Option<i32> {
+        let failure = self
+            .failures
+            .get_mut(&queue.id)
+            .filter(|failure| failure.told_at.is_none())?;
+        failure.told_at = Some(lock(&queue.line).issued);
+        Some(failure.code)
+    }
+
+    pub(super) fn has_failure(&self, queue: QueueId) -> bool {
+        self.failures
+            .get(&queue)
+            .is_some_and(|failure| failure.told_at.is_none())
+    }
+
+    /// Fails every command, for a session that has been lost.
+    pub(super) fn abandon(&mut self, session: &'static Session) {
+        let held: Vec<_> = self
+            .parked
+            .drain()
+            .flat_map(|(_, commands)| commands)
+            .filter_map(|command| command.event)
+            .collect();
+        let mut events: Vec<_> = self
+            .flights
+            .values()
+            .map(|flight| flight.event.clone())
+            .chain(held)
+            .collect();
+        events.sort_by_key(|event| event.id);
+        events
+            .iter()
+            .for_each(|event| self.conclude(session, event, LOST));
+    }
+}

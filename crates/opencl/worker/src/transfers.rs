@@ -1,0 +1,213 @@
+//! Serves the bulk lanes, whose chunks go through the queue of the command that opened their transfer.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use ldgpu_opencl_protocol::{Area, Chunk, Command, EventId, Operation, Outcome, Times, cl};
+use ldgpu_stream::{Lane, Lost, Payload, Reader, lock};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::commands::{Draft, Site};
+use crate::driver::{Block, Enqueue, Event};
+use crate::memory::Contents;
+use crate::objects::Queue;
+use crate::reports::{Entry, Wait};
+use crate::session::Session;
+
+#[derive(Default)]
+pub(crate) struct Transfers {
+    open: Mutex<FxHashMap<EventId, Arc<Transfer>>>,
+    opened: Condvar,
+}
+
+pub(crate) struct Transfer {
+    area: Area,
+    reads: bool,
+    progress: Mutex<Progress>,
+    ended: Condvar,
+}
+
+struct Progress {
+    /// Taken when the last chunk is done, since a memory object may hold the transfer for longer.
+    route: Option<Arc<Route>>,
+    begun: FxHashSet<usize>,
+    remaining: usize,
+    outcome: Outcome,
+    times: Option<Times>,
+}
+
+struct Route {
+    site: Outcome<Site>,
+    waits: Vec<Arc<Event>>,
+    queue: Arc<Queue>,
+}
+
+impl Transfer {
+    /// Waits for the end.
+    pub(crate) fn outcome(&self) -> Outcome {
+        let ended = self
+            .ended
+            .wait_while(lock(&self.progress), |progress| progress.remaining > 0);
+        ended.unwrap_or_else(PoisonError::into_inner).outcome
+    }
+}
+
+impl Session {
+    /// A transfer that cannot run is still opened, so that its chunks are accounted for.
+    pub(crate) fn open_transfer(
+        &self,
+        mut draft: Draft,
+        command: &Command,
+        area: &Area,
+        gathered: Outcome,
+    ) -> Result<(), Lost> {
+        let id = command
+            .event
+            .filter(|_| area.chunks() > 0)
+            .ok_or_else(|| Lost::violation("an empty transfer"))?;
+        let reads = matches!(command.operation, Operation::BulkRead(_));
+        let site = gathered.and_then(|()| draft.site(area, !reads));
+        draft
+            .objects
+            .touched
+            .iter()
+            .for_each(|queue| _ = queue.handle.flush());
+        let route = Some(Arc::new(Route {
+            site,
+            waits: draft.waits,
+            queue: draft.queue.clone(),
+        }));
+        let progress = Progress {
+            route,
+            begun: FxHashSet::default(),
+            remaining: area.chunks(),
+            outcome: Ok(()),
+            times: None,
+        };
+        let transfer = Arc::new(Transfer {
+            area: *area,
+            reads,
+            progress: Mutex::new(progress),
+            ended: Condvar::new(),
+        });
+        if let Some(memory) = draft.defines {
+            memory.define(Contents::Arriving(transfer.clone()));
+        }
+        lock(&self.transfers.open).insert(id, transfer);
+        self.transfers.opened.notify_all();
+        Ok(())
+    }
+
+    pub(crate) fn serve_bulk(&'static self, lane: &Lane) -> Result<Infallible, Lost> {
+        let mut reader = lane.claim();
+        loop {
+            let (chunk, length) = reader.receive::<Chunk>()?;
+            // A chunk can overtake the command that opens its transfer.
+            let open = (self.transfers.opened)
+                .wait_while(lock(&self.transfers.open), |open| {
+                    !open.contains_key(&chunk.transfer)
+                })
+                .unwrap_or_else(PoisonError::into_inner);
+            let transfer = open[&chunk.transfer].clone();
+            drop(open);
+            self.serve_chunk(&transfer, chunk, lane, (&mut reader, length))?;
+        }
+    }
+
+    fn serve_chunk(
+        &'static self,
+        transfer: &Transfer,
+        chunk: Chunk,
+        lane: &Lane,
+        (reader, length): (&mut Reader, usize),
+    ) -> Result<(), Lost> {
+        let mut progress = lock(&transfer.progress);
+        let route = progress
+            .route
+            .clone()
+            .filter(|_| progress.begun.insert(chunk.index));
+        drop(progress);
+        let (route, (area, bytes)) = (route.zip(transfer.area.chunk(chunk.index)))
+            .filter(|(_, (_, bytes))| length == if transfer.reads { 0 } else { bytes.len() })
+            .ok_or_else(|| Lost::violation("a chunk that is not part of its transfer"))?;
+        let mut block = route.queue.context.staging.take(bytes.len());
+        match &mut block {
+            Ok(block) => reader.read(&mut block[..length])?,
+            Err(_) => reader.skip(length)?,
+        }
+        let moved = block.and_then(|block| Ok((route.run(&area, transfer.reads, &block)?, block)));
+        let outcome = moved
+            .as_ref()
+            .map(|(times, _)| *times)
+            .map_err(|code| *code);
+        self.account(transfer, chunk.transfer, outcome)?;
+        if transfer.reads {
+            let payload = moved.map_or(Payload::NONE, |(_, block)| {
+                Payload::Lent(Arc::new(block), 0..bytes.len())
+            });
+            lane.send(&chunk, payload);
+            lane.flush();
+            lane.wait_for_room()?;
+        }
+        Ok(())
+    }
+
+    fn account(
+        &'static self,
+        transfer: &Transfer,
+        id: EventId,
+        chunk: Outcome<Option<Times>>,
+    ) -> Result<(), Lost> {
+        let mut progress = lock(&transfer.progress);
+        progress.outcome = progress.outcome.and(chunk.map(drop));
+        if let Ok(Some(times)) = chunk {
+            // The whole began with its earliest chunk and ended with its latest.
+            for (step, (whole, part)) in progress
+                .times
+                .get_or_insert(times)
+                .iter_mut()
+                .zip(times)
+                .enumerate()
+            {
+                *whole = if step < 3 {
+                    part.min(*whole)
+                } else {
+                    part.max(*whole)
+                };
+            }
+        }
+        progress.remaining -= 1;
+        let done = progress.remaining == 0;
+        let Some(route) = progress.route.take_if(|_| done) else {
+            return Ok(());
+        };
+        let entry = Entry::new(Some(id), Wait::Ended(progress.outcome, progress.times));
+        drop(progress);
+        transfer.ended.notify_all();
+        lock(&self.transfers.open).remove(&id);
+        self.expect(&route.queue, entry);
+        if route.queue.line.claim() {
+            self.drain_elsewhere(route.queue.clone())?;
+        }
+        Ok(())
+    }
+}
+
+impl Route {
+    fn run(&self, area: &Area, reads: bool, block: &Block) -> Outcome<Option<Times>> {
+        let spot = self.site.as_ref().map_err(|code| *code)?.spot(area.place);
+        let command = Enqueue {
+            queue: &self.queue.handle,
+            waits: &self.waits,
+            event: true,
+        };
+        let event = if reads {
+            command.read(spot, area.region, block)
+        } else {
+            command.write(spot, area.region, block)
+        };
+        let event = event?.ok_or(cl::CL_OUT_OF_RESOURCES)?;
+        event.wait()?;
+        Ok(self.queue.profiling.then(|| event.times()))
+    }
+}

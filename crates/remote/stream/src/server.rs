@@ -1,0 +1,147 @@
+//! The worker's end of a session: gives each connection to its lane, and decides when the client
+//! has gone.
+//!
+//! A client is never judged by its silence, since it may be sitting in a debugger. Only a main lane
+//! without a connection starts the grace period.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use ldgpu_link::{Acceptor, Incoming};
+
+use crate::frame::Kind;
+use crate::wire::Wire;
+use crate::{LANE_LIMIT, Lane, Lost};
+
+const TICK: Duration = Duration::from_secs(1);
+
+/// The lanes from one client.
+pub struct Server {
+    version: u64,
+    grace: Duration,
+    lanes: [OnceLock<Arc<Lane>>; LANE_LIMIT],
+    serve: Box<dyn Fn(usize, Arc<Lane>) + Send + Sync>,
+    keeper: Sender<()>,
+    /// When the provider first passed on a connection. A spare worker waits for that without limit.
+    assigned: OnceLock<Instant>,
+    dismissed: OnceLock<()>,
+}
+
+/// Why a session is over.
+#[derive(Debug)]
+pub enum Ending {
+    /// The client exited.
+    Left,
+    /// The client did not come back within the grace period.
+    Vanished,
+    /// The provider ended the session, or has gone.
+    Dismissed,
+    /// The client broke the protocol.
+    Failed(Lost),
+}
+
+impl Server {
+    /// Serves one session to its end. `serve` is run on a new thread for each lane, with its number.
+    pub fn run(
+        acceptor: Acceptor,
+        version: u64,
+        grace: Duration,
+        serve: impl Fn(usize, Arc<Lane>) + Send + Sync + 'static,
+    ) -> io::Result<Ending> {
+        let (keeper, alarms) = mpsc::channel();
+        let server = Arc::new(Self {
+            version,
+            grace,
+            lanes: Default::default(),
+            serve: Box::new(serve),
+            keeper,
+            assigned: OnceLock::new(),
+            dismissed: OnceLock::new(),
+        });
+        let accepting = server.clone();
+        thread::Builder::new().spawn(move || accepting.accept(&acceptor))?;
+        Ok(server.keep(&alarms))
+    }
+
+    fn accept(self: Arc<Self>, acceptor: &Acceptor) {
+        while let Ok(Some(incoming)) = acceptor.accept() {
+            self.assigned.get_or_init(Instant::now);
+            let server = self.clone();
+            // A connection that cannot be taken is dropped, and the client dials again.
+            let _ = thread::Builder::new().spawn(move || server.greet(incoming));
+        }
+        self.dismissed.get_or_init(|| ());
+        let _ = self.keeper.send(());
+    }
+
+    fn greet(&self, incoming: Incoming) -> Option<()> {
+        let mut wire = Wire::new(incoming.handshake().ok()?);
+        let version = wire.greeting(Kind::Version)?;
+        wire.frame(Kind::Version, self.version);
+        if version != self.version {
+            // The client names both versions and hangs up. Closing first could reset the answer away.
+            wire.transmit(&mut 0).ok()?;
+            while wire.greeting(Kind::Lane).is_some() {}
+            thread::sleep(TICK);
+            return None;
+        }
+        wire.frame(
+            Kind::Grace,
+            u64::try_from(self.grace.as_millis()).unwrap_or(u64::MAX),
+        );
+        let purpose = wire.greeting(Kind::Lane)?;
+        let number = usize::from(purpose.to_le_bytes()[0]);
+        let new = Arc::new(Lane::new(number == 0, false, self.version, self.keeper.clone()).ok()?);
+        let lane = self.lanes.get(number)?.get_or_init(|| new.clone());
+        lane.with_state(|state| state.attach(wire, purpose >> 8));
+        if Arc::ptr_eq(lane, &new) {
+            (self.serve)(number, new);
+        }
+        Some(())
+    }
+
+    fn keep(&self, alarms: &Receiver<()>) -> Ending {
+        let mut heard = [0; LANE_LIMIT];
+        // The main lane's last connection, and when it was found to be gone.
+        let mut absent: Option<(u64, Instant)> = None;
+        loop {
+            let _ = alarms.recv_timeout(TICK);
+            if self.dismissed.get().is_some() {
+                return Ending::Dismissed;
+            }
+            let mut unconnected = self.assigned.get().map(|_| 0);
+            for (number, lane) in self.lanes.iter().enumerate() {
+                let Some(lane) = lane.get() else { continue };
+                let ending = lane.with_state(|state| {
+                    // This answers pings while the reader is in the driver, or they queue behind data.
+                    state.pump(&mut &mut [][..], |_, _| false);
+                    if std::mem::replace(&mut heard[number], state.received) != state.received {
+                        state.signal(Kind::Acknowledge);
+                    }
+                    if number == 0 {
+                        unconnected = state.wire.is_none().then_some(state.attempt);
+                    }
+                    let left = state.leaving && state.wire.is_none();
+                    state
+                        .lost
+                        .clone()
+                        .map(Ending::Failed)
+                        .or(left.then_some(Ending::Left))
+                });
+                if let Some(ending) = ending {
+                    return ending;
+                }
+            }
+            absent = unconnected.map(|attempt| {
+                absent
+                    .filter(|(last, _)| *last == attempt)
+                    .unwrap_or((attempt, Instant::now()))
+            });
+            if absent.is_some_and(|(_, since)| since.elapsed() >= self.grace) {
+                return Ending::Vanished;
+            }
+        }
+    }
+}
