@@ -31,16 +31,8 @@ enum Command {
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    let filter = EnvFilter::builder()
-        .with_env_var("LDGPU_LOG")
-        .with_default_directive(tracing_subscriber::filter::LevelFilter::INFO.into())
-        .from_env_lossy();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .init();
+    let command = Command::parse_from(pool::translate(std::env::args_os().collect()));
+    start_log();
     let outcome = match command {
         Command::Pool(command) => command.run(),
         Command::OpenCl(command) => command.run(),
@@ -52,4 +44,21 @@ fn main() -> ExitCode {
         eprintln!("ldgpu: {error:#}");
         ExitCode::from(FAILED)
     })
+}
+
+/// Logs to standard error: what `LDGPU_LOG` selects, as JSON if `LDGPU_LOG_FORMAT` says so.
+fn start_log() {
+    let filter = EnvFilter::builder()
+        .with_env_var("LDGPU_LOG")
+        .with_default_directive(tracing_subscriber::filter::LevelFilter::INFO.into())
+        .from_env_lossy();
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr);
+    if std::env::var("LDGPU_LOG_FORMAT").is_ok_and(|format| format.eq_ignore_ascii_case("json")) {
+        log.json().flatten_event(true).init();
+    } else {
+        log.init();
+    }
 }

@@ -56,7 +56,10 @@ impl Pool {
         let folder = TempDir::new().unwrap();
         let hub_options: Vec<_> = options.iter().map(ToString::to_string).collect();
         // At an address of its own, no other test can take the hub's port while it restarts.
-        let [a, b, c, ..] = RandomState::new().hash_one(0).to_le_bytes().map(|n| n % 250 + 2);
+        let [a, b, c, ..] = RandomState::new()
+            .hash_one(0)
+            .to_le_bytes()
+            .map(|n| n % 250 + 2);
         let any_port = (Ipv4Addr::new(127, a, b, c), 0).into();
         let (hub, address) = start_hub(folder.path(), any_port, &hub_options);
         let mut pool = Self {
@@ -114,7 +117,11 @@ impl Pool {
     pub(crate) fn provider_command(&self, name: &str) -> Command {
         let home = format!("provider-{}", name.replace('/', "_"));
         if !self.home(&home).exists() {
-            succeed(self.machine(&home).arg("join").arg(self.ticket(name, "provider")));
+            succeed(
+                self.machine(&home)
+                    .arg("join")
+                    .arg(self.ticket(name, "provider")),
+            );
         }
         let mut command = self.machine(&home);
         command.args(["provide", "--name", name]);
@@ -141,7 +148,9 @@ impl Pool {
 
 fn start_hub(folder: &Path, address: SocketAddr, options: &[String]) -> (Daemon, SocketAddr) {
     let mut command = ldgpu(&folder.join("hub"));
-    command.args(["hub", "--listen", &address.to_string()]).args(options);
+    command
+        .args(["hub", "--listen", &address.to_string()])
+        .args(options);
     let mut hub = Daemon::start(command.args(["--metrics", "127.0.0.1:0"]));
     let rest = hub.wait_for("listening on ");
     (hub, rest.split(',').next().unwrap().parse().unwrap())
@@ -175,8 +184,13 @@ impl Daemon {
         eventually(&format!("the log has {text:?}"), || {
             let exited = self.child.try_wait().unwrap();
             let log = self.log();
-            let rest = log.split_once(text).and_then(|(_, rest)| rest.split_once('\n'));
-            assert!(rest.is_some() || exited.is_none(), "it exited before {text:?}");
+            let rest = log
+                .split_once(text)
+                .and_then(|(_, rest)| rest.split_once('\n'));
+            assert!(
+                rest.is_some() || exited.is_none(),
+                "it exited before {text:?}"
+            );
             rest.map(|(line, _)| line.to_owned())
         })
     }
@@ -227,9 +241,20 @@ pub(crate) fn ldgpu(home: &Path) -> Command {
 /// The standard output of `command`, which must succeed.
 #[track_caller]
 pub(crate) fn succeed(command: &mut Command) -> String {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
-    assert!(status.success(), "{:?}: {status}\n{stdout}\n{stderr}", command.get_args());
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(&stdout),
+        String::from_utf8_lossy(&stderr),
+    );
+    assert!(
+        status.success(),
+        "{:?}: {status}\n{stdout}\n{stderr}",
+        command.get_args()
+    );
     stdout.into_owned()
 }
 
@@ -244,4 +269,17 @@ pub(crate) fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) 
         assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10) + began.elapsed() / 20);
     }
+}
+
+/// `outer`, with the program and arguments of `inner` appended, and the environment of `inner`.
+pub(crate) fn wrapped(mut outer: Command, inner: &Command) -> Command {
+    outer.arg(inner.get_program()).args(inner.get_args());
+    for (name, value) in inner.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
+    }
+    outer.stdin(Stdio::null());
+    outer
 }
