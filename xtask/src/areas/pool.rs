@@ -1,13 +1,77 @@
 //! The needs of the pool tests.
 
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::install;
+
 pub(super) const AREA: super::Area = super::Area {
     name: "pool",
     tests: &[
         "--package=ldgpu-link",
         "--package=ldgpu-provider",
+        "--package=ldgpu-cli",
         "--lib",
         "--test=pool",
+        "--test=soak",
     ],
-    prepare: |_, _| Ok(()),
-    check: |_, _| Ok(()),
+    prepare,
+    check,
 };
+
+fn prepare(shell: &Shell, slow: bool) -> Result<()> {
+    let opencl = ["gcc", "ocl-icd-opencl-dev", "pocl-opencl-icd"];
+    install::debian(shell, &opencl)?;
+    install::debian(shell, &["iproute2", "nftables", "tmux"])?;
+    unpack(shell, "prometheus", &["prometheus"])?;
+    if slow {
+        let kubernetes = ["etcd", "kubernetes-client", "kubernetes-server", "openssl"];
+        install::conda(shell, "kubernetes", &kubernetes)?;
+        install::conda(shell, "pool-pocl", &["pocl-cpu"])?;
+        install::debian(
+            shell,
+            &[
+                "g++",
+                "munge",
+                "slurm-client",
+                "slurmctld",
+                "slurmd",
+                "systemd",
+            ],
+        )?;
+    }
+    Ok(())
+}
+
+/// Puts Debian packages' files in the cache. Installing them would start their servers.
+fn unpack(shell: &Shell, name: &str, packages: &[&str]) -> Result<()> {
+    install::cached(shell, name, packages, |prefix| {
+        let _in_prefix = shell.push_dir(shell.create_dir(prefix)?);
+        cmd!(shell, "apt-get download --quiet=2 {packages...}").run()?;
+        for archive in shell.read_dir(".")? {
+            cmd!(shell, "dpkg --extract {archive} .").run()?;
+            shell.remove_path(archive)?;
+        }
+        Ok(())
+    })
+    .map(drop)
+}
+
+fn check(shell: &Shell, slow: bool) -> Result<()> {
+    if slow { fuzz(shell) } else { Ok(()) }
+}
+
+/// Runs libFuzzer on the decoders for ten minutes.
+fn fuzz(shell: &Shell) -> Result<()> {
+    let coverage = "--cfg=fuzzing -Cpasses=sancov-module \
+        -Cllvm-args=-sanitizer-coverage-level=4 \
+        -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
+        -Cllvm-args=-sanitizer-coverage-pc-table \
+        -Cllvm-args=-sanitizer-coverage-trace-compares";
+    let work = shell.create_dir(crate::target().join("fuzz-link"))?;
+    // With a target named, the flags stay away from build scripts.
+    cmd!(shell, "cargo run --release --target host-tuple --target-dir {work} --manifest-path crates/remote/link/fuzz/Cargo.toml -- -max_total_time=600 -artifact_prefix={work}/")
+        .env("RUSTFLAGS", coverage)
+        .run()?;
+    Ok(())
+}

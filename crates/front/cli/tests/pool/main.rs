@@ -6,7 +6,12 @@
 mod harness;
 
 mod clara;
+mod deploy;
+mod drivers;
 mod errors;
+mod faults;
+mod network;
 mod operate;
 mod run;
 mod state;
+mod support;
