@@ -64,7 +64,7 @@ pub(super) fn ask_about_tickets(request: &Request) -> Result<(Response, Ticket)>
     let began = Instant::now();
     loop {
         let outcome = ticket(Role::Admin).and_then(|ticket| {
-            if is_local(&ticket)?
+            if own_ticket()?.is_some_and(|own| own.secret == ticket.secret)
                 && let Some(answer) =
                     Store::stopped(&home::hub()?)?.and_then(|mut s| s.answer(request))
             {
@@ -91,20 +91,20 @@ pub(super) fn ask_about_tickets(request: &Request) -> Result<(Response, Ticket)>
 pub(super) fn ticket(role: Role) -> Result<Ticket> {
     match home::ticket(role) {
         Err(missing @ (PoolError::NoTicket | PoolError::NoTicketFor(_))) => {
-            let mut ticket = ldgpu_hub::own_ticket(&home::hub()?)?.ok_or(missing)?;
+            let mut ticket = own_ticket()?.ok_or(missing)?;
             ticket.hub = home::hub_address()?.unwrap_or(ticket.hub);
             Ok(ticket)
+        }
+        // A lesser ticket in the environment takes nothing away from the hub's own user.
+        Ok(lesser) if !lesser.role.covers(role) => {
+            let own = own_ticket()?.filter(|own| own.hub_key == lesser.hub_key);
+            Ok(own.unwrap_or(lesser))
         }
         outcome => Ok(outcome?),
     }
 }
 
-fn is_local(ticket: &Ticket) -> Result<bool> {
-    let own = home::hub()
-        .ok()
-        .map(|folder| ldgpu_hub::own_ticket(&folder));
-    Ok(own
-        .transpose()?
-        .flatten()
-        .is_some_and(|own| own.secret == ticket.secret))
+/// The standing of whoever runs a hub on this machine, if anybody has.
+fn own_ticket() -> Result<Option<Ticket>> {
+    Ok(home::hub().map_or(Ok(None), |folder| ldgpu_hub::own_ticket(&folder))?)
 }

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use clap::builder::FalseyValueParser;
 use ldgpu_link::control::{self, Control};
 use ldgpu_link::message::{Request, Response};
 use ldgpu_link::ticket::{Role, Ticket};
@@ -26,10 +27,10 @@ pub(crate) struct Options {
     #[command(flatten)]
     client: ClientOptions,
     /// Share the platform with no other session
-    #[arg(long)]
+    #[arg(long, env = "LDGPU_EXCLUSIVE", value_parser = FalseyValueParser::new())]
     exclusive: bool,
     /// Queue for a platform that is taken, instead of failing
-    #[arg(long)]
+    #[arg(long, env = "LDGPU_WAIT", value_parser = FalseyValueParser::new())]
     wait: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]

@@ -52,6 +52,11 @@ fn tickets_are_listed_revoked_and_expire_with_the_hub_up_or_down() {
         2,
         "no ticket named nobody",
     );
+    succeed(
+        pool.admin()
+            .args(["ticket", "list"])
+            .env("LDGPU_TICKET", &pool.client_ticket),
+    );
     pool.hub.kill();
     let boss = pool.ticket("boss", "admin");
     succeed(pool.admin().args(["ticket", "revoke", "client"]));
