@@ -68,6 +68,24 @@ fn a_system_library_is_found_and_can_be_declared() {
 }
 
 #[test]
+fn a_sibling_that_was_only_found_is_not_audited() {
+    let folder = Folder::built(
+        &[
+            ("a.c", "int hook(void); int a(void) { return hook(); }"),
+            (
+                "b.c",
+                "int absent(void); int hook(void) { return absent(); }",
+            ),
+        ],
+        "cc -c a.c b.c; ar rc liba.a a.o; ar rc libb.a b.o",
+    );
+    let audit = folder
+        .audit("ldgpu audit static liba.a")
+        .expect(1, &["undeclared-library: hook"]);
+    assert_eq!(audit.link_line(), None);
+}
+
+#[test]
 fn the_two_string_abis_are_told_apart() {
     let folder = Folder::built(
         &[

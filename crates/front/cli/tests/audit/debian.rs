@@ -174,7 +174,10 @@ fn judge(folder: &Folder, report: &Value) {
                     "required symbol `NAME' not defined",
                 )
             }
-            "not-position-independent" => (declared, "recompile with -fPI"),
+            "not-position-independent" => {
+                let line = line.as_ref().map(|line| line.replace("-no-pie", ""));
+                (line.unwrap_or(declared), "recompile with -fPI")
+            }
             "duplicate-definition" => (
                 format!("-no-pie {declared}"),
                 "multiple definition of `NAME'",
@@ -187,8 +190,10 @@ fn judge(folder: &Folder, report: &Value) {
         let output = link(&arguments);
         let message = text(&output);
         for name in items {
-            let confirmed =
-                !output.status.success() && message.contains(&complaint.replace("NAME", name));
+            // ld stops at the first symbol that it finds only in a dependency's dependency.
+            let said = message.contains(&complaint.replace("NAME", name))
+                || message.contains("DSO missing");
+            let confirmed = !output.status.success() && said;
             assert!(
                 confirmed,
                 "{archive}: {} {name}\n{arguments}\n{message}",

@@ -71,6 +71,10 @@ fn unmerged_parts_are_diagnosed_and_the_link_line_links() {
     let all =
         format!("ldgpu audit static lib/libblas.a {parts} lib/libblas.a --shared lib/libblas.so");
     folder.audit(&all).expect(0, &[]);
+    folder.run(
+        "mkdir lib/pkgconfig; cd lib; for a in libblas_*.a; do touch pkgconfig/${a%.a}.pc; done",
+    );
+    folder.audit(AUDIT).expect(0, &[]);
 }
 
 #[test]

@@ -22,6 +22,8 @@ struct Tally {
 
 struct Diagnosis<'r, 'a> {
     resolved: &'r Resolved<'a>,
+    /// By archive.
+    guesses: Vec<bool>,
     tallies: BTreeMap<Kind, Tally>,
 }
 
@@ -29,8 +31,15 @@ pub(super) fn diagnose(
     resolved: &Resolved<'_>,
     layout: &Layout,
 ) -> (Vec<Finding>, Vec<Dependency>) {
+    let is_guess = |archive| {
+        let supplier = resolved
+            .supplier_of_archive(archive)
+            .map(|s| &resolved.suppliers[s]);
+        supplier.is_some_and(|s| s.standing == Standing::Found && !resolved.is_part(&s.file))
+    };
     let mut diagnosis = Diagnosis {
         resolved,
+        guesses: (0..resolved.link.archives.len()).map(is_guess).collect(),
         tallies: BTreeMap::new(),
     };
     let dependencies = diagnosis.note_symbols();
@@ -43,9 +52,17 @@ pub(super) fn diagnose(
 
 impl Diagnosis<'_, '_> {
     fn note(&mut self, kind: Kind, member: Option<usize>, item: Item) {
+        if member.is_some_and(|member| self.is_guess(member)) {
+            return;
+        }
         let tally = self.tallies.entry(kind).or_default();
         tally.items.push(item);
         tally.members.extend(member);
+    }
+
+    /// Whether a member is in a library that the audit came upon. Its faults are not the archives'.
+    fn is_guess(&self, member: usize) -> bool {
+        self.guesses[self.resolved.link.members[member].archive]
     }
 
     /// Goes through every reference that leaves its archive.
@@ -108,9 +125,9 @@ impl Diagnosis<'_, '_> {
                 .values()
                 .map(|s| &resolved.suppliers[*s].file);
             resolved.request.published
-                && supplier.file.stem() == "m"
+                && supplier.file.stem == "m"
                 && !resolved.request.libraries.iter().any(|name| name == "m")
-                && !bound.any(|file| file.stem() == "stdc++")
+                && !bound.any(|file| file.stem == "stdc++")
         };
         match supplier.standing {
             Standing::Needed | Standing::Found if is_part => Some(Kind::SubLibrary),
@@ -124,6 +141,9 @@ impl Diagnosis<'_, '_> {
         let resolved = self.resolved;
         let link = &resolved.link;
         for (id, first, second) in &link.state.duplicates {
+            if self.is_guess(*first) || self.is_guess(*second) {
+                continue;
+            }
             let item = Item::new(link.key(*id).name).found_in(link.label(*first));
             let item = item.detail(format!("again in {}", link.label(*second)));
             self.note(Kind::DuplicateDefinition, None, item);

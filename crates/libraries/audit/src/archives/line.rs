@@ -112,13 +112,13 @@ impl Layout {
 
 /// `-lNAME` where that leads to this file.
 fn shared_operand(resolved: &Resolved<'_>, file: &File) -> String {
-    let (shelf, stem) = (resolved.shelf, file.stem());
+    let (shelf, stem) = (resolved.shelf, &file.stem);
     let path = library::find(stem, &shelf.system, &[Linkage::Shared, Linkage::Static]);
     let mut files = path
         .iter()
         .flat_map(|path| shelf.open(path, &shelf.system))
         .flatten();
-    match files.any(|found| found.real == file.real) {
+    match files.any(|found| found.is(file)) {
         true => format!("-l{stem}"),
         false => operand(&file.path),
     }

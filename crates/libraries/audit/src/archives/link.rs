@@ -5,13 +5,14 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hashbrown::HashTable;
 
-use crate::input::Key;
+use crate::Error;
 use crate::input::archive::{self, Archive};
 use crate::input::object::{Role, Symbol};
+use crate::input::{Files, Key};
 
 /// The index of a name. Members and archives are known by their indices too.
 pub(super) type Id = u32;
@@ -22,7 +23,8 @@ pub(super) struct Link<'a> {
     pub(super) members: Vec<Member<'a>>,
     pub(super) state: State,
     names: Vec<Key<'a>>,
-    ids: HashTable<Id>,
+    /// By the hash of the name.
+    ids: HashTable<(u64, Id)>,
     /// For each name, the start of its list in `definitions`.
     first_definition: Vec<Option<u32>>,
     /// A member, and the next entry for the same name.
@@ -63,7 +65,7 @@ pub(super) struct Slot {
     needed: bool,
     /// Whether a member that was taken fails to link without it.
     pub(super) used: bool,
-    /// Whether such a member accepts no definition from a shared library.
+    /// Whether a member that was taken keeps it within the file being linked.
     pub(super) hidden: bool,
     /// Whether it is part of the library's interface.
     pub(super) public: bool,
@@ -92,7 +94,21 @@ impl<'a> Member<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub(super) fn add(&mut self, archive: Archive<'a>) {
+    /// Adds archives in order. Each is read while the one before it is entered into the tables.
+    pub(super) fn load(&mut self, files: &'a Files, paths: &[&Path]) -> Result<(), Error> {
+        rayon::scope(|_| {
+            let mut previous = None;
+            for path in paths.iter().map(Some).chain([None]) {
+                let add = || previous.take().map(|archive| self.add(archive));
+                let read = || path.map(|path| Archive::read(files, path));
+                let (_, next) = rayon::join(add, read);
+                previous = next.transpose()?;
+            }
+            Ok(())
+        })
+    }
+
+    fn add(&mut self, archive: Archive<'a>) {
         let start = self.members.len();
         for file in archive.members {
             let member = self.members.len();
@@ -128,19 +144,16 @@ impl<'a> Link<'a> {
     }
 
     pub(super) fn id(&mut self, key: Key<'a>) -> Id {
-        let names = &mut self.names;
-        let same = |id: &Id| names[*id as usize] == key;
         let entry = self
             .ids
-            .entry(key.hash, same, |id| names[*id as usize].hash);
-        *entry
-            .or_insert_with(|| {
-                names.push(key);
-                self.first_definition.push(None);
-                self.state.slots.push(Slot::default());
-                narrow(names.len() - 1)
-            })
-            .get()
+            .entry(key.hash, |(hash, _)| *hash == key.hash, |(hash, _)| *hash);
+        let add = || {
+            self.names.push(key);
+            self.first_definition.push(None);
+            self.state.slots.push(Slot::default());
+            (key.hash, narrow(self.names.len() - 1))
+        };
+        entry.or_insert_with(add).get().1
     }
 
     pub(super) fn key(&self, id: Id) -> Key<'a> {
@@ -186,6 +199,7 @@ impl<'a> Link<'a> {
             let id = self.members[member].ids[index];
             let symbol = &self.members[member].file.object.symbols[index];
             let slot = &mut self.state.slots[id as usize];
+            slot.hidden |= symbol.hidden;
             match (symbol.role, slot.definer()) {
                 (Role::Strong, Some(first)) if slot.strong && first != member => {
                     self.state.duplicates.push((id, first, member));
@@ -196,7 +210,6 @@ impl<'a> Link<'a> {
                 }
                 (Role::Needed, _) => {
                     slot.used |= symbol.used;
-                    slot.hidden |= symbol.hidden;
                     self.need(id);
                 }
                 (Role::Mergeable | Role::Optional, _) => {}

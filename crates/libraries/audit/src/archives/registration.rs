@@ -28,13 +28,20 @@ pub(super) fn members(resolved: &Resolved<'_>) -> Vec<usize> {
             Some(_) => reaches_another_member(link, index),
             None => reaches_out(member),
         };
-        let acts = (member.file.object.has_initializer && starts())
-            || tables
+        let is_reached = || {
+            link.archives[member.archive].is_object
+                || own().any(|(slot, _)| slot.used)
+                || public().any(|(_, symbol)| symbol.function)
+        };
+        let in_table = || {
+            tables
                 .iter()
-                .any(|table| has_section(member.file.data, table));
-        acts && !link.archives[member.archive].is_object
-            && !own().any(|(slot, _)| slot.used)
-            && !public().any(|(_, symbol)| symbol.function)
+                .any(|table| has_section(member.file.data, table))
+        };
+        let has_initializer = member.file.object.has_initializer;
+        (has_initializer || !tables.is_empty())
+            && !is_reached()
+            && ((has_initializer && starts()) || in_table())
     };
     let members = resolved.audited_members().iter().enumerate();
     members

@@ -13,7 +13,7 @@ use object::elf;
 use super::link::{Id, Link, Member};
 use super::supplier::{File, Shelf, Standing, Supplier};
 use super::{Request, exports, toolchain};
-use crate::input::archive::{self, Archive};
+use crate::input::archive;
 use crate::input::library::{self, Linkage};
 use crate::input::{Files, object::has_section};
 use crate::{Error, Problem};
@@ -101,12 +101,18 @@ impl<'a> Resolved<'a> {
     }
 
     /// Whether a library's name makes it a part of one under audit, as `foo_gemm` is of `foo`.
+    /// One that has a pkg-config file is a library in its own right.
     pub(super) fn is_part(&self, file: &File) -> bool {
         let mut rests = self
             .own
             .iter()
-            .filter_map(|own| file.stem().strip_prefix(own));
+            .filter_map(|own| file.stem.strip_prefix(own));
+        let package = |prefix| {
+            file.folder()
+                .join(format!("pkgconfig/{prefix}{}.pc", file.stem))
+        };
         rests.any(|rest| rest.starts_with(['_', '-']))
+            && !["", "lib"].iter().any(|p| package(p).exists())
     }
 
     /// Whether the members that were taken link.
@@ -142,19 +148,11 @@ impl<'a> Resolved<'a> {
         };
         let mut relative = member.symbols().filter(|(_, s)| s.relative && !s.hidden);
         let (_, symbol) = relative.find(|(id, _)| match pic {
-            true => !self.is_hidden(*id),
+            true => !self.link.slot(*id).hidden,
             false => shared_function(*id) == Some(true),
         })?;
         let name = crate::Name::from(symbol.key.name).readable();
         Some(format!("a PC-relative reference to {name}"))
-    }
-
-    /// Whether a name stays within the file being linked.
-    fn is_hidden(&self, id: Id) -> bool {
-        let slot = self.link.slot(id);
-        let mut definitions = slot.definer().map(|m| self.link.members[m].definitions());
-        slot.hidden
-            || (definitions.as_mut()).is_some_and(|all| all.any(|(d, s)| d == id && s.hidden))
     }
 
     /// Takes members and loads archives until every name has a definition or no supplier.
@@ -165,12 +163,15 @@ impl<'a> Resolved<'a> {
             if wanted.is_empty() {
                 return Ok(());
             }
-            for supplier in wanted {
-                let file = &self.suppliers[supplier].file;
-                self.fully_static |= file.stem() == "c";
-                self.link.add(Archive::read(self.files, &file.path)?);
-                self.loaded.push(supplier);
-            }
+            let files = wanted
+                .iter()
+                .map(|supplier| &self.suppliers[*supplier].file);
+            self.fully_static |= files.clone().any(|file| file.stem == "c");
+            self.link.load(
+                self.files,
+                &Vec::from_iter(files.map(|file| file.path.as_path())),
+            )?;
+            self.loaded.extend(wanted);
         }
     }
 
@@ -218,15 +219,15 @@ impl<'a> Resolved<'a> {
             for file in files {
                 if file.shared.is_some() {
                     companions.push((file, Standing::Given));
-                } else if let Some(known) = self.audited.iter_mut().find(|a| a.0.real == file.real)
-                {
+                } else if let Some(known) = self.audited.iter_mut().find(|a| a.0.is(&file)) {
                     known.2 = place;
                 } else {
-                    self.link.add(Archive::read(self.files, &file.path)?);
                     self.audited.push((file, place, place));
                 }
             }
         }
+        let paths = self.audited.iter().map(|(file, ..)| file.path.as_path());
+        self.link.load(self.files, &Vec::from_iter(paths))?;
         for path in &self.request.shared {
             let mut files = self.shelf.open(path, &self.folders)?;
             let twin = files.iter().position(|file| file.shared.is_some());
@@ -234,7 +235,7 @@ impl<'a> Resolved<'a> {
             self.twins.push(files.remove(twin));
             companions.extend(files.into_iter().map(|file| (file, Standing::Needed)));
         }
-        let twins = self.twins.iter().map(|twin| twin.stem().to_owned());
+        let twins = self.twins.iter().map(|twin| twin.stem.clone());
         self.own.extend(twins);
         self.fully_static = self.own.iter().any(|own| own == "c");
         Ok(companions)
@@ -353,7 +354,7 @@ impl<'a> Resolved<'a> {
     fn offer(&mut self, file: Rc<File>, standing: Standing) {
         let in_runtime = |supplier: &Supplier| {
             matches!(supplier.standing, Standing::Implicit | Standing::Language)
-                && supplier.file.stem() == file.stem()
+                && supplier.file.stem == file.stem
         };
         if self.is_known(&file) || self.suppliers.iter().any(in_runtime) {
             return;
@@ -384,8 +385,8 @@ impl<'a> Resolved<'a> {
     fn is_known(&self, file: &File) -> bool {
         let audited = self.audited.iter().map(|audited| &audited.0);
         let suppliers = self.suppliers.iter().map(|supplier| &supplier.file);
-        self.own.iter().any(|own| own == file.stem())
-            || (audited.chain(&self.twins).chain(suppliers)).any(|known| known.real == file.real)
+        self.own.contains(&file.stem)
+            || (audited.chain(&self.twins).chain(suppliers)).any(|known| known.is(file))
     }
 
     /// Looks through the folders for what is lacking, and says whether it found anything.

@@ -43,6 +43,8 @@ pub(super) struct File {
     pub(super) path: PathBuf,
     /// The path with links followed, which tells files apart.
     pub(super) real: PathBuf,
+    /// What follows `-l`.
+    pub(super) stem: String,
     /// `None` for an archive.
     pub(super) shared: Option<Arc<Binary>>,
     /// The hashes of the names that an archive defines.
@@ -75,8 +77,8 @@ impl File {
         }
     }
 
-    pub(super) fn stem(&self) -> &str {
-        library::stem(&self.path)
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.real.as_os_str() == other.real.as_os_str()
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -139,6 +141,7 @@ impl Shelf {
         let file = Rc::new(File {
             shared: shared.transpose().map_err(|error| failed(error.into()))?,
             real: fs::canonicalize(&path).map_err(|error| failed(Problem::io(&path, &error)))?,
+            stem: library::stem(&path).to_owned(),
             path: path.clone(),
             index: OnceCell::new(),
         });

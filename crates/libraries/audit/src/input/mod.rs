@@ -16,15 +16,14 @@ use std::sync::{Arc, LazyLock};
 
 use ldgpu_binary::Binary;
 use memmap2::Mmap;
-use typed_arena::Arena;
 
 use crate::Problem;
 
 /// Keeps files mapped, so that the names read from them need no copies.
 #[derive(Default)]
 pub(crate) struct Files {
-    maps: Arena<Mmap>,
-    binaries: Arena<Arc<Binary>>,
+    maps: boxcar::Vec<Mmap>,
+    binaries: boxcar::Vec<Arc<Binary>>,
 }
 
 impl Files {
@@ -32,11 +31,11 @@ impl Files {
         // SAFETY: every read of the map is bounds-checked. Like a linker, this relies on nobody
         // rewriting the file in place meanwhile.
         let map = unsafe { Mmap::map(&open(path)?) };
-        Ok(self.maps.alloc(map.map_err(|e| Problem::io(path, &e))?))
+        Ok(&self.maps[self.maps.push(map.map_err(|e| Problem::io(path, &e))?)])
     }
 
     pub(crate) fn keep(&self, binary: Arc<Binary>) -> &Binary {
-        self.binaries.alloc(binary)
+        &self.binaries[self.binaries.push(binary)]
     }
 }
 
@@ -63,7 +62,10 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Problem> {
 }
 
 /// A symbol's name with its hash, which the threads that read members work out.
-#[derive(Clone, Copy, PartialEq, Eq)]
+///
+/// Names are told apart by the hash alone, which spares reading each a second time. It has 64 bits
+/// and a new seed in each run, so a million names collide once in thirty million runs.
+#[derive(Clone, Copy)]
 pub(crate) struct Key<'a> {
     pub(crate) hash: u64,
     pub(crate) name: &'a [u8],

@@ -216,6 +216,10 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
         let globals = self.table.iter().filter(|s| !s.is_local()).count();
         self.object.symbols.reserve_exact(globals);
         let mut names = super::NameBudget::new(self.data);
+        // Few objects have versioned names, and one search of all names is faster than one of each.
+        let strings = self.sections.section(self.table.string_section());
+        let strings = strings.and_then(|section| section.data(endian, self.data));
+        let versioned = memchr::memchr(b'@', strings.unwrap_or_default()).is_some();
         for (index, symbol) in self.table.enumerate() {
             if symbol.is_local() {
                 if symbol.st_type() == elf::STT_FILE && self.object.source.is_empty() {
@@ -243,7 +247,11 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
             };
             let Use { used, relative } = self.uses[index.0];
             self.object.symbols.push(Symbol {
-                key: Key::defined(name),
+                key: if versioned {
+                    Key::defined(name)
+                } else {
+                    Key::new(name)
+                },
                 role,
                 function: [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&symbol.st_type()),
                 hidden: symbol.st_visibility() != elf::STV_DEFAULT,
