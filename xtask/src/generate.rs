@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::areas::loader::{CUDA_12, CUDA_13, MATHS_12};
+use crate::areas::loader::{CUDA_12, CUDA_13, MATHS_12, OTHERS_12, OTHERS_13};
 use crate::install;
 
 #[derive(clap::Args)]
@@ -15,8 +15,12 @@ pub(crate) struct Options {
 
 pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
     install::debian(shell, &["libclang1-14", "libclang-common-14-dev", "g++"])?;
-    let old = [CUDA_12.install(shell)?, MATHS_12.install(shell)?];
-    let new = [CUDA_13.install(shell)?];
+    let old = [
+        CUDA_12.install(shell)?,
+        MATHS_12.install(shell)?,
+        OTHERS_12.install(shell)?,
+    ];
+    let new = [CUDA_13.install(shell)?, OTHERS_13.install(shell)?];
     let check = options.check.then_some("--check");
     cmd!(
         shell,

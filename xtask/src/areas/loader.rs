@@ -66,6 +66,25 @@ impl Wheels {
     }
 }
 
+/// The libraries that have stub tables and no bindings.
+pub(crate) const OTHERS_12: Wheels = Wheels {
+    folder: "loader-others12",
+    packages: &[
+        "nvidia-cufft-cu12==11.4.1.4",
+        "nvidia-curand-cu12==10.3.10.19",
+        "nvidia-nccl-cu12==2.32.7",
+    ],
+};
+
+pub(crate) const OTHERS_13: Wheels = Wheels {
+    folder: "loader-others13",
+    packages: &[
+        "nvidia-cufft==12.5.0.65",
+        "nvidia-curand==10.4.5.76",
+        "nvidia-nccl-cu13==2.32.7",
+    ],
+};
+
 const WINDOWS_12: Wheels = Wheels {
     folder: "loader-windows12",
     packages: &["--platform=win_amd64", "nvidia-cuda-nvrtc-cu12==12.9.86"],
@@ -101,7 +120,7 @@ fn prepare(shell: &Shell, slow: bool) -> Result<()> {
     CUDA_13.install(shell)?;
     install::conda(shell, "loader-driver", &["cuda-compat=13.2.0"])?;
     if slow {
-        for wheels in [MATHS_12, WINDOWS_12, WINDOWS_13] {
+        for wheels in [MATHS_12, OTHERS_12, OTHERS_13, WINDOWS_12, WINDOWS_13] {
             wheels.install(shell)?;
         }
         cross_build(shell)?;

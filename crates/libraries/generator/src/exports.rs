@@ -89,12 +89,22 @@ fn counterpart<'a>(pair: &'a Pair, symbol: &str, from_old: bool) -> Option<&'a s
     } else {
         (&pair.new, &pair.old)
     };
-    let Declaration { variant, name, .. } = declaration(own, symbol)?;
-    let (old, new) = (&pair.old.models[variant], &pair.new.models[variant]);
-    let (before, after) = (old.functions.get(name)?, new.functions.get(name)?);
+    let ours = declaration(own, symbol)?;
+    let functions = &other.models[ours.variant].functions;
+    let same_symbol = || functions.values().find(|other| other.symbol == symbol);
+    let theirs = functions.get(ours.name).or_else(same_symbol)?;
+    let (old, new) = (
+        &pair.old.models[ours.variant],
+        &pair.new.models[ours.variant],
+    );
+    let (before, after) = if from_old {
+        (ours.function, theirs)
+    } else {
+        (theirs, ours.function)
+    };
     Comparison { old, new }
         .same_signature(&before.signature, &after.signature)
-        .then(|| other.models[variant].functions[name].symbol.as_str())
+        .then_some(&theirs.symbol)
 }
 
 fn returns(library: &Library, model: &Model, result: &Type) -> Returns {

@@ -1,4 +1,4 @@
-//! The libraries that have bindings, and every fact about them that their headers do not give.
+//! The libraries that have bindings or stub tables, and every fact about them that their headers do not give.
 
 /// How a library's functions are tied to a CUDA version.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,8 +21,8 @@ pub(crate) struct Variant {
 pub(crate) struct Library {
     /// Its name in the finder's catalogue.
     pub(crate) name: &'static str,
-    /// Its Rust module and cargo feature.
-    pub(crate) module: &'static str,
+    /// Its Rust module and cargo feature, unless it has only stubs.
+    pub(crate) module: Option<&'static str>,
     pub(crate) binding: Binding,
     /// The first is what Rust gets. Stubs serve them all.
     pub(crate) variants: &'static [Variant],
@@ -55,7 +55,7 @@ const RUNTIME_HEADERS: &[&str] = &[
 pub(crate) const LIBRARIES: &[Library] = &[
     Library {
         name: "cuda",
-        module: "driver",
+        module: Some("driver"),
         binding: Binding::ProcAddress,
         variants: &[
             plain(&["cuda.h"]),
@@ -77,7 +77,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "nvml",
-        module: "nvml",
+        module: Some("nvml"),
         binding: Binding::Export,
         variants: &[
             plain(&["nvml.h"]),
@@ -93,7 +93,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "cudart",
-        module: "runtime",
+        module: Some("runtime"),
         binding: Binding::Toolkit("libcudart.so"),
         variants: &[
             plain(&["cuda_runtime_api.h", "library_types.h"]),
@@ -110,7 +110,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "nvrtc",
-        module: "nvrtc",
+        module: Some("nvrtc"),
         binding: Binding::Toolkit("libnvrtc.so"),
         variants: &[plain(&["nvrtc.h"])],
         also_owns: &[],
@@ -120,7 +120,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "nvvm",
-        module: "nvvm",
+        module: Some("nvvm"),
         binding: Binding::Toolkit("libnvvm.so"),
         variants: &[plain(&["nvvm.h"])],
         also_owns: &[],
@@ -130,7 +130,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "nvJitLink",
-        module: "nvjitlink",
+        module: Some("nvjitlink"),
         binding: Binding::Toolkit("libnvJitLink.so"),
         variants: &[Variant {
             defines: &["NVJITLINK_NO_INLINE"],
@@ -143,7 +143,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "cublas",
-        module: "cublas",
+        module: Some("cublas"),
         binding: Binding::Toolkit("libcublas.so"),
         variants: &[plain(&["cublas_v2.h", "cublasXt.h"]), plain(&["cublas.h"])],
         also_owns: &["cublas_api.h"],
@@ -153,7 +153,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "cublasLt",
-        module: "cublaslt",
+        module: Some("cublaslt"),
         binding: Binding::Toolkit("libcublasLt.so"),
         variants: &[plain(&["cublasLt.h"])],
         also_owns: &[],
@@ -163,7 +163,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "cusparse",
-        module: "cusparse",
+        module: Some("cusparse"),
         binding: Binding::Toolkit("libcusparse.so"),
         variants: &[plain(&["cusparse.h"])],
         also_owns: &[],
@@ -173,7 +173,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
     },
     Library {
         name: "cusolver",
-        module: "cusolver",
+        module: Some("cusolver"),
         binding: Binding::Toolkit("libcusolver.so"),
         variants: &[plain(&[
             "cusolverDn.h",
@@ -186,17 +186,51 @@ pub(crate) const LIBRARIES: &[Library] = &[
         absent: "CUSOLVER_STATUS_NOT_INITIALIZED",
         unsupported: "CUSOLVER_STATUS_NOT_SUPPORTED",
     },
+    Library {
+        name: "cufft",
+        module: None,
+        binding: Binding::Toolkit("libcufft.so"),
+        variants: &[plain(&["cufft.h", "cufftXt.h"])],
+        also_owns: &[],
+        status: "cufftResult",
+        absent: "CUFFT_SETUP_FAILED",
+        unsupported: "CUFFT_NOT_SUPPORTED",
+    },
+    Library {
+        name: "curand",
+        module: None,
+        binding: Binding::Toolkit("libcurand.so"),
+        variants: &[plain(&["curand.h"])],
+        also_owns: &[],
+        status: "curandStatus_t",
+        absent: "CURAND_STATUS_INITIALIZATION_FAILED",
+        unsupported: "CURAND_STATUS_VERSION_MISMATCH",
+    },
+    Library {
+        name: "nccl",
+        module: None,
+        binding: Binding::Toolkit("libnccl.so"),
+        variants: &[plain(&["nccl.h"])],
+        also_owns: &[],
+        status: "ncclResult_t",
+        absent: "ncclSystemError",
+        unsupported: "ncclInvalidUsage",
+    },
 ];
 
-/// Headers that are replaced. The first two define C++ classes, of which the interfaces use only
-/// the layout. The others belong to window systems, and only their types' names matter.
+/// Headers that are replaced. The first four define C++ classes, of which the interfaces use at
+/// most the layout. The others belong to window systems, and only their types' names matter.
 pub(crate) const REPLACED_HEADERS: &[(&str, &str)] = &[
     ("cuda_fp16.h", "struct __half { unsigned short bits; };"),
     (
         "cuda_bf16.h",
         "struct __nv_bfloat16 { unsigned short bits; };",
     ),
-    ("cuda_runtime.h", "#include <cuda_runtime_api.h>"),
+    ("cuda_fp8.h", ""),
+    (
+        "cuda_runtime.h",
+        "#include <cuda_runtime_api.h>\n#include <library_types.h>",
+    ),
     ("GL/gl.h", "typedef unsigned GLuint, GLenum;"),
     ("EGL/egl.h", "typedef int EGLint;"),
     (

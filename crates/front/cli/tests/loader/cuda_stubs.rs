@@ -120,13 +120,49 @@ fn stand_ins_made_from_a_path_take_only_that_version() {
 
 #[test]
 fn every_table_compiles_cleanly_into_one_program() {
-    let script = "ldgpu stub cuda nvml cudart nvrtc nvvm nvJitLink cublas cublasLt cusparse cusolver -o out
+    let script = "ldgpu stub cuda nvml cudart nvrtc nvvm nvJitLink cublas cublasLt cusparse cusolver \
+            cufft curand nccl -o out
         test -f out/nvidia-ml_stubs.c
         printf '%s\\n' 'int cublasCreate_v2(void **), nvmlInit_v2(void), cuInit(int);' \
             'int main(void) { void *h; return cublasCreate_v2(&h) + nvmlInit_v2() + cuInit(0); }' > all.c
         cc -std=c99 -Wall -Wextra -pedantic -Werror all.c out/*.c $LDGPU
         ./a.out";
     Project::new().shell(script).exits(1 + 12 + 34);
+}
+
+#[test]
+#[ignore = "slow: needs cuFFT, cuRAND and NCCL"]
+fn libraries_without_bindings_serve_both_versions() {
+    let project = Project::new();
+    let script = r#"ldgpu stub cufft curand nccl --cuda 12 -o .
+        echo 'int cufftGetVersion(int *), curandGetVersion(int *), ncclGetVersion(int *);
+            int printf(const char *, ...);
+            int main(void) { int v, fft = cufftGetVersion(&v), random = curandGetVersion(&v);
+                             printf("%d %d %d", fft, random, ncclGetVersion(&v)); }' > three.c
+        cc three.c *_stubs.c $LDGPU"#;
+    project.shell(script).succeeds();
+    for (wheels, statuses) in [("12", "0 0 0"), ("13", "0 0 0"), ("none", "7 203 2")] {
+        let script = format!("PYTHONPATH=$CACHE/loader-others{wheels} ./a.out");
+        assert_eq!(project.shell(&script).succeeds().stdout, statuses);
+    }
+}
+
+#[test]
+fn a_catalogue_library_without_a_table_is_read_from_its_file() {
+    let project = Project::new();
+    let script = r#"echo 'int nvjpegGetProperty(void) { return 0; }' > fake.c
+        mkdir -p site/nvidia/cu13/lib
+        cc -shared fake.c -Wl,-soname,libnvjpeg.so.13 -o site/nvidia/cu13/lib/libnvjpeg.so.13
+        PYTHONPATH=site ldgpu stub nvjpeg --status 6 -o .
+        echo 'int nvjpegGetProperty(void); int main(void) { return nvjpegGetProperty(); }' > use.c
+        cc use.c nvjpeg_stubs.c $LDGPU
+        PYTHONPATH=site ./a.out"#;
+    project.shell(script).succeeds();
+    project.run(Cuda::None, "a.out").exits(6);
+    project
+        .shell("ldgpu stub nvjpeg -o .")
+        .exits(2)
+        .says(&["cannot find nvjpeg", "hint:"]);
 }
 
 #[test]
