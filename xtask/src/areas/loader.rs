@@ -212,6 +212,8 @@ fn cross_build(shell: &Shell) -> Result<()> {
     let build = install::cache().join("loader-cross-build");
     let _settings = [
         shell.push_env("RUSTC", rust.join("bin/rustc")),
+        // `cargo run` puts its own compiler's libraries there.
+        shell.push_env("LD_LIBRARY_PATH", ""),
         shell.push_env("RUSTC_BOOTSTRAP", "1"),
         shell.push_env("CARGO_TARGET_DIR", &build),
         shell.push_env(

@@ -111,7 +111,15 @@ fn library(pair: &Pair, is_shared: impl Fn(&str) -> bool, shared: &mut Module) -
     };
     for (name, after) in &new.functions {
         if !is_common(name) {
-            v13.add_function(in_new, name, Some(only(new, name, 13)));
+            let before = old.functions.get(name).map(|before| &before.procedure);
+            let lookup = match &after.procedure {
+                // Its records changed and its version did not, so an older driver would take it.
+                Some((name, _)) if before == Some(&after.procedure) => {
+                    format!("Procedure({name:?}, 13000)")
+                }
+                _ => only(new, name, 13),
+            };
+            v13.add_function(in_new, name, Some(lookup));
             continue;
         }
         let (before, after) = (&old.functions[name].symbol, &after.symbol);

@@ -15,6 +15,15 @@ static FIRST: OnceLock<PathBuf> = OnceLock::new();
 /// This process, as the finder should see it.
 pub fn environment() -> Environment {
     let environment = Environment::current();
+    // SAFETY: it only reads what the kernel told the process at its start.
+    #[cfg(target_os = "linux")]
+    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+        // Whoever starts a setuid program must not choose what it loads.
+        return Environment {
+            variables: Default::default(),
+            ..environment
+        };
+    }
     // A Python extension finds the wheels installed beside it, though no variable may name them.
     let is_site =
         |folder: &&Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
