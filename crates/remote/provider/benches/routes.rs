@@ -34,7 +34,10 @@ fn main() {
         let round_trip = median(5001, || timed(|| talk.check(8)));
         let megabyte = vec![0; 1 << 20];
         let streaming = median(5, || {
-            let mut stream = Talk::start(&dialer, &format!("swallow {STREAMED}")).stream;
+            let mut stream = Talk::start(&dialer, &format!("swallow {STREAMED}"))
+                .stream
+                .sock;
+            stream.read_exact(&mut [0]).unwrap();
             timed(|| {
                 (0..STREAMED >> 20).for_each(|_| stream.write_all(&megabyte).unwrap());
                 stream.read_exact(&mut [0]).unwrap();
@@ -43,7 +46,7 @@ fn main() {
         let rate = f64::from(STREAMED) / streaming.as_secs_f64() / 1e9;
         let route = talk.route;
         println!(
-            "{route:6}  first echo {start:8.2?}  round trip {round_trip:8.1?}  stream {rate:.2} GB/s"
+            "{route:6}  first echo {start:8.2?}  round trip {round_trip:8.1?}  bare stream {rate:.2} GB/s"
         );
         leave(&dialer);
     }

@@ -39,8 +39,14 @@ fn serve(incoming: Incoming) -> io::Result<()> {
             stream.get_mut().write_all(&bytes)?;
         },
         order if let Some(Ok(length)) = order.strip_prefix("swallow ").map(str::parse) => {
-            io::copy(&mut stream.by_ref().take(length), &mut io::sink())?;
-            stream.get_mut().write_all(b".")
+            // These bytes bypass TLS, so that a benchmark measures the route alone.
+            let mut socket = &stream.get_ref().sock;
+            socket.write_all(b".")?;
+            io::copy(
+                &mut BufReader::with_capacity(1 << 20, socket.take(length)),
+                &mut io::sink(),
+            )?;
+            socket.write_all(b".")
         }
         script => {
             let output = Command::new("/bin/sh").args(["-c", script]).output()?;
