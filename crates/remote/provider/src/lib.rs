@@ -58,7 +58,7 @@ pub struct Offered {
     pub platform: Platform,
     /// Make the launcher's program a worker for this platform.
     pub worker_arguments: Vec<OsString>,
-    /// The driver's libraries and the files that name them.
+    /// The driver's libraries, the files that name them, and the folders that are searched for those.
     pub driver_files: Vec<PathBuf>,
 }
 

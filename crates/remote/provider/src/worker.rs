@@ -13,6 +13,8 @@ use ldgpu_service::lock;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
 
 use crate::confine::{self, Policy};
 use crate::folders::{Folders, Room};
@@ -24,6 +26,7 @@ const RESPITE: Duration = Duration::from_millis(250);
 /// How much of a worker's standard error is logged.
 const LINE_LIMIT: u64 = 1024;
 const LINES_LIMIT: usize = 1000;
+const LOG_PATIENCE: Duration = Duration::from_millis(200);
 
 /// Makes workers.
 pub(crate) struct Nursery {
@@ -44,6 +47,8 @@ struct Recipe {
 pub(crate) struct Worker {
     pub(crate) pid: u32,
     child: Child,
+    /// Ends with the worker's last error message.
+    complaint: Option<JoinHandle<String>>,
     /// Its process group, until that has been killed.
     group: Option<Pid>,
     room: Room,
@@ -109,7 +114,7 @@ impl Nursery {
     }
 
     pub(crate) async fn replenish_soon(&self) {
-        tokio::time::sleep(RESPITE).await;
+        sleep(RESPITE).await;
         self.replenish();
     }
 
@@ -132,21 +137,23 @@ impl Nursery {
         ));
         let confinement = self.launcher.confinement.as_ref();
         command.env_clear().envs(confine::environment(confinement));
-        command.envs(room.environment()).current_dir(room.path());
+        command.envs(room.environment());
         command
             .stdin(stdin)
             .stdout(Stdio::null())
             .stderr(Stdio::piped());
         let mut child = command.process_group(0).spawn()?;
         let pid = child.id().unwrap_or_default();
-        if let Some(stderr) = child.stderr.take() {
-            tokio::spawn(log(pid, stderr));
-        }
+        let complaint = child
+            .stderr
+            .take()
+            .map(|stderr| tokio::spawn(log(pid, stderr)));
         let group = i32::try_from(pid).ok().and_then(Pid::from_raw);
         Ok((
             Worker {
                 pid,
                 child,
+                complaint,
                 group,
                 room,
             },
@@ -164,7 +171,10 @@ impl Worker {
         };
         match status.signal() {
             None if status.success() => "has exited".to_owned(),
-            None => format!("failed ({status})"),
+            None => match self.complaint().await {
+                Some(complaint) => format!("failed ({status}): {complaint}"),
+                None => format!("failed ({status})"),
+            },
             Some(libc::SIGKILL | libc::SIGTERM) => format!("was killed ({status})"),
             Some(_) => format!("crashed ({status})"),
         }
@@ -175,6 +185,16 @@ impl Worker {
         self.kill_group();
         let _ = self.child.wait().await;
         let _ = tokio::task::spawn_blocking(move || drop(self)).await;
+    }
+
+    async fn complaint(&mut self) -> Option<String> {
+        // The log ends when nothing that the worker started holds its pipe.
+        self.kill_group();
+        let said = timeout(LOG_PATIENCE, self.complaint.take()?)
+            .await
+            .ok()?
+            .ok()?;
+        (!said.is_empty()).then_some(said)
     }
 
     fn kill_group(&mut self) {
@@ -190,10 +210,11 @@ impl Drop for Worker {
     }
 }
 
-/// Logs what a worker says as text, since its client may have chosen the words.
-async fn log(pid: u32, stderr: ChildStderr) {
+/// Logs what a worker says as text, since its client may have chosen the words. Returns the last of
+/// its own error messages.
+async fn log(pid: u32, stderr: ChildStderr) -> String {
     let mut stderr = BufReader::new(stderr);
-    let mut line = Vec::new();
+    let (mut line, mut complaint) = (Vec::new(), String::new());
     for _ in 0..LINES_LIMIT {
         line.clear();
         let Ok(1..) = (&mut stderr)
@@ -201,14 +222,18 @@ async fn log(pid: u32, stderr: ChildStderr) {
             .read_until(b'\n', &mut line)
             .await
         else {
-            return;
+            return complaint;
         };
         let text = printable(String::from_utf8_lossy(&line).trim_end());
         tracing::info!(pid, "worker: {text}");
+        if let Some(error) = text.strip_prefix("ldgpu: ") {
+            complaint = error.to_owned();
+        }
     }
     tracing::warn!(
         pid,
         "a worker has written {LINES_LIMIT} lines; the rest are not logged"
     );
     let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
+    complaint
 }

@@ -1,8 +1,8 @@
 //! `ldgpu provide`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::{env, thread};
+use std::path::{Path, PathBuf};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use ldgpu_link::address::Address;
@@ -178,7 +178,7 @@ pub(super) fn platforms(device: Option<&str>, limits: &WorkerLimits) -> Result<V
     let offer = |described: opencl::Described| Offered {
         platform: described.platform,
         worker_arguments: described.worker_arguments,
-        driver_files: described.driver_files,
+        driver_files: [described.driver_files, vendor_files()].concat(),
     };
     let platforms: Vec<_> = opencl::describe(device, limits)?
         .into_iter()
@@ -192,4 +192,25 @@ pub(super) fn platforms(device: Option<&str>, limits: &WorkerLimits) -> Result<V
             .unwrap_or_default()
     );
     Ok(platforms)
+}
+
+/// Where the ICD loader finds drivers' names, if that is not the system's folder.
+fn vendor_files() -> Vec<PathBuf> {
+    let named =
+        ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"].map(|name| env::var_os(name).map(PathBuf::from));
+    // conda-forge's loader looks in its own prefix.
+    let conda =
+        env::var_os("CONDA_PREFIX").map(|prefix| Path::new(&prefix).join("etc/OpenCL/vendors"));
+    let mut files: Vec<_> = named.into_iter().chain([conda]).flatten().collect();
+    let entries = files
+        .iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let listed: Vec<_> = entries
+        .filter(|file| file.extension() == Some("icd".as_ref()))
+        .collect();
+    files.extend(listed);
+    files
 }

@@ -1,7 +1,7 @@
 //! The system calls that a worker may make. A refused call fails, and kills nothing.
 //!
 //! One filter lists the calls that are known to be harmless, so that a call which a later kernel
-//! adds is refused too. A second refuses those uses of them that reach outside the worker.
+//! adds is refused too. Others refuse those uses of them that reach outside the worker.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -32,6 +32,9 @@ const ALLOWED: &[c_long] = &[
     // Connections that the provider has passed on, and pairs within the worker.
     SYS_getpeername, SYS_getsockname, SYS_getsockopt, SYS_recvfrom, SYS_recvmsg, SYS_sendmsg, SYS_sendto,
     SYS_setsockopt, SYS_shutdown, SYS_socketpair,
+    // NVIDIA's driver will not start unless it can listen on a Unix socket. Nothing can be accepted
+    // there, and a filter of its own makes `connect` fail.
+    SYS_bind, SYS_connect, SYS_listen, SYS_socket,
     // Waiting and time.
     SYS_clock_getres, SYS_clock_gettime, SYS_clock_nanosleep, SYS_epoll_create1, SYS_epoll_ctl,
     SYS_epoll_pwait, SYS_eventfd2, SYS_futex, SYS_getitimer, SYS_gettimeofday, SYS_nanosleep, SYS_ppoll,
@@ -73,6 +76,13 @@ pub(super) fn restrict() -> io::Result<()> {
     // C libraries fall back to an older call, such as from `clone3` to `clone`, only on ENOSYS.
     let missing = SeccompAction::Errno(ENOSYS.cast_unsigned());
     let denied = SeccompAction::Errno(EPERM.cast_unsigned());
+    // That driver looks for its multi-process service, and goes on if there is none.
+    let absent = SeccompAction::Errno(ENOENT.cast_unsigned());
+    apply(
+        [(SYS_connect, Vec::new())].into(),
+        SeccompAction::Allow,
+        absent,
+    )?;
     // The list comes last, because it does not allow the call that adds a filter.
     apply(
         misuses().map_err(io::Error::other)?,
@@ -134,9 +144,11 @@ fn misuses() -> Result<Rules, BackendError> {
         }
     }
     // A datagram can be sent to any address, and Fast Open connects a TCP socket.
-    deny(SYS_socketpair, &[(0, Ne, AF_UNIX)])?;
-    for kind in [SOCK_DGRAM, SOCK_RAW] {
-        deny(SYS_socketpair, &[(1, masked(0xf), kind)])?;
+    for call in [SYS_socket, SYS_socketpair] {
+        deny(call, &[(0, Ne, AF_UNIX)])?;
+        for kind in [SOCK_DGRAM, SOCK_RAW] {
+            deny(call, &[(1, masked(0xf), kind)])?;
+        }
     }
     for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2)] {
         deny(call, &[(flags, masked(MSG_FASTOPEN), MSG_FASTOPEN)])?;

@@ -8,7 +8,7 @@ use landlock::{
 };
 use rustix::fs::{Mode, OFlags};
 
-use super::policy::{Grant, Policy};
+use super::policy::{Grant, OWN_THREADS, Policy};
 
 /// PoCL renames its kernels from one folder to another, which ABI 1 forbids outright.
 const REQUIRED: ABI = ABI::V2;
@@ -30,7 +30,9 @@ pub(super) fn restrict(policy: &Policy) -> io::Result<()> {
         .handle_access(AccessFs::from_all(REQUIRED))
         .map_err(|_| unavailable())?;
     // A rule holds an inode, and procfs makes a new one for a folder that nothing keeps open.
-    std::mem::forget(rustix::fs::open("/proc/self", OFlags::PATH, Mode::empty())?);
+    // This descriptor keeps `/proc/self` too.
+    let threads = rustix::fs::open(OWN_THREADS, OFlags::PATH, Mode::empty())?;
+    std::mem::forget(threads);
     enforce(ruleset, abi, policy).map_err(io::Error::other)
 }
 
@@ -48,8 +50,12 @@ fn enforce(ruleset: Ruleset, abi: ABI, policy: &Policy) -> Result<(), RulesetErr
         let access = match grant {
             Grant::List => AccessFs::ReadDir.into(),
             Grant::Read => AccessFs::from_read(abi),
-            Grant::Device => {
-                AccessFs::ReadDir | AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev
+            Grant::Use => {
+                AccessFs::ReadDir
+                    | AccessFs::ReadFile
+                    | AccessFs::WriteFile
+                    | AccessFs::Truncate
+                    | AccessFs::IoctlDev
             }
             Grant::Write => !(AccessFs::MakeBlock | AccessFs::MakeChar | AccessFs::MakeSock),
         };

@@ -19,6 +19,9 @@ const SYSTEM: &[&str] = &[
     "/sys/kernel/mm", "/sys/module", "/usr/share",
 ];
 
+/// NVIDIA's driver will not start unless it can write its threads' names here.
+pub(super) const OWN_THREADS: &str = "/proc/self/task";
+
 /// The names in `/dev` of plain devices, and the starts of those of accelerators.
 const PLAIN_DEVICES: &[&str] = &["null", "random", "urandom", "zero"];
 const ACCELERATORS: &[&str] = &[
@@ -36,7 +39,8 @@ const SOFTWARE: &[&str] = &[
 pub(super) enum Grant {
     List = b'l',
     Read = b'r',
-    Device = b'd',
+    /// Read and write what is there, and make nothing.
+    Use = b'u',
     Write = b'w',
 }
 
@@ -54,13 +58,14 @@ impl Confinement {
         let mut policy = Policy::default();
         policy.grant(Grant::Read, SYSTEM.iter().map(PathBuf::from));
         policy.grant(Grant::Read, [program.to_owned()]);
+        policy.grant(Grant::Use, [OWN_THREADS.into()]);
         policy.prefix(Path::new("/"));
         policy.prefix(Path::new("/usr"));
         let is_device = |name: &str| {
             PLAIN_DEVICES.contains(&name)
                 || ACCELERATORS.iter().any(|start| name.starts_with(start))
         };
-        policy.grant(Grant::Device, entries(Path::new("/dev"), is_device));
+        policy.grant(Grant::Use, entries(Path::new("/dev"), is_device));
         for file in driver_files {
             policy.driver_file(file);
         }
@@ -70,7 +75,7 @@ impl Confinement {
             .filter_map(|path| path.canonicalize().ok())
         {
             let grant = if path.starts_with("/dev") {
-                Grant::Device
+                Grant::Use
             } else {
                 Grant::Read
             };
@@ -106,7 +111,7 @@ impl Policy {
             let ([letter, b':'], path) = argument.as_bytes().split_first_chunk()? else {
                 return None;
             };
-            let grants = [Grant::List, Grant::Read, Grant::Device, Grant::Write];
+            let grants = [Grant::List, Grant::Read, Grant::Use, Grant::Write];
             let grant = grants.into_iter().find(|grant| *grant as u8 == *letter)?;
             Some((grant, OsStr::from_bytes(path).into()))
         };
@@ -130,8 +135,10 @@ impl Policy {
         let name = name.to_string_lossy();
         let is_library = |name: &str| name.ends_with(".so") || name.contains(".so.");
         let holds_libraries = |folder: &&Path| folder.ends_with("lib") || folder.ends_with("lib64");
-        if !is_library(&name) {
-            self.grant(Grant::List, [folder.to_owned()]);
+        if file.is_dir() {
+            return self.grant(Grant::List, [file]);
+        } else if !is_library(&name) {
+            return self.grant(Grant::Read, [file]);
         } else if let Some(prefix) = folder
             .ancestors()
             .find(holds_libraries)

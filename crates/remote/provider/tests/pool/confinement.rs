@@ -1,6 +1,7 @@
 //! What a worker can reach. The same probe runs unconfined, to show that each attempt can succeed.
 
 use std::fs;
+use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::process::{Command, Stdio};
@@ -54,7 +55,7 @@ fn probe(abi: Option<u32>) -> Vec<String> {
     }
     let _provider = Running::start(config).unwrap();
     let (pid, port) = (other.id(), port.local_addr().unwrap().port());
-    let script = format!("{probe:?} {private:?} {readable:?} {pid} {port}");
+    let script = format!("cd $TMPDIR; {probe:?} {private:?} {readable:?} {pid} {port}");
     let output = shell(&open(&rig.client("ada", RouteChoice::Auto)), &script);
     other.wait().unwrap();
     output.lines().map(str::to_owned).collect()
@@ -81,6 +82,20 @@ fn a_worker_has_no_capabilities_and_only_a_drivers_variables() {
     }
     assert!(std::env::var_os("CARGO_MANIFEST_DIR").is_some());
     assert_eq!(shell(&dialer, "echo \"[$CARGO_MANIFEST_DIR]\""), "[]\n");
+}
+
+/// NVIDIA's driver does both when it starts, and gives up if either fails.
+#[test]
+fn a_worker_can_name_its_threads_and_listen_on_an_abstract_socket() {
+    let rig = Rig::new();
+    let _provider = rig.provide("gpu");
+    let dialer = open(&rig.client("ada", RouteChoice::Auto));
+    let mut answer = [0];
+    Talk::start(&dialer, "start like NVIDIA")
+        .stream
+        .read_exact(&mut answer)
+        .unwrap();
+    assert_eq!(&answer, b".");
 }
 
 #[test]

@@ -16,6 +16,9 @@ fn a_crash_is_named_and_harms_no_other_session() {
             why_gone(&victim),
             "the worker on provider gpu crashed (signal: 6 (SIGABRT))"
         );
+        let failure = open(&pool);
+        Talk::start(&failure, "fail").closed();
+        assert!(why_gone(&failure).ends_with("failed (exit status: 2): no driver"));
         bystander.check(1000);
     }
 }

@@ -45,6 +45,9 @@ int main(int argc, char **argv) {
     struct sockaddr_un local = {AF_UNIX};
     snprintf(local.sun_path, sizeof local.sun_path, "%.100s", in(folder, "stream"));
     report("unix", connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&local, sizeof local));
+    snprintf(local.sun_path, sizeof local.sun_path, "%.100s", in(folder, "served"));
+    report("serve", bind(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&local, sizeof local));
+    report("unix-datagram", socket(AF_UNIX, SOCK_DGRAM, 0));
     int pair[2] = {-1, -1};
     socketpair(AF_UNIX, SOCK_DGRAM, 0, pair);
     snprintf(local.sun_path, sizeof local.sun_path, "%.100s", in(folder, "datagram"));

@@ -84,7 +84,7 @@ fn a_spare_is_waiting_and_each_session_has_its_own_worker() {
     };
     let [spare] = rooms().try_into().unwrap();
     let (first, second) = (open(&pool), open(&pool));
-    assert_eq!(Path::new(shell(&first, "pwd").trim()), spare);
+    assert!(Path::new(&shell(&first, "echo $HOME")).starts_with(spare));
     assert_ne!(shell(&first, "echo $PPID"), shell(&second, "echo $PPID"));
     eventually("a new spare starts", || (rooms().len() == 3).then_some(()));
 }

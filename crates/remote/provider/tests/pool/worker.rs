@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{self, Command};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use ldgpu_link::{Acceptor, Incoming};
 
@@ -30,6 +32,16 @@ fn serve(incoming: Incoming) -> io::Result<()> {
     match line.trim_end() {
         "exit" => process::exit(0),
         "crash" => process::abort(),
+        "fail" => {
+            eprintln!("ldgpu: no driver\nhint: install one");
+            process::exit(2)
+        }
+        "start like NVIDIA" => {
+            fs::write("/proc/thread-self/comm", "named")?;
+            let name = format!("ldgpu-echo-worker-{}", process::id());
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+            stream.get_mut().write_all(b".")
+        }
         "echo" => loop {
             let bytes = stream.fill_buf()?.to_vec();
             if bytes.is_empty() {
