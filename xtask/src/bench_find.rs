@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::fs::symlink;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -28,7 +28,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
     let cache = |name: &str| install::cache().join(format!("finder-{name}"));
 
     let scratch = tempfile::tempdir_in(install::cache())?;
-    let (venv, only) = (scratch.path().join("venv"), scratch.path().join("only"));
+    let venv = scratch.path().join("venv");
     cmd!(shell, "python3 -m venv --without-pip {venv}")
         .quiet()
         .run()?;
@@ -41,15 +41,20 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
     cmd!(shell, "cp --archive --link --force {wheels...} {site}")
         .quiet()
         .run()?;
-    fs::create_dir(&only)?;
-    symlink(
-        cache("conda-13").join("lib/libcudart.so.13"),
-        only.join("libcudart.so.13"),
-    )?;
+
+    let toolkit = scratch.path().join("toolkit");
+    let conda = cache("conda-13");
+    cmd!(shell, "cp --archive --link {conda} {toolkit}")
+        .quiet()
+        .run()?;
+    std::os::unix::fs::symlink("targets/x86_64-linux/include", toolkit.join("include"))?;
 
     let in_wheels: Variable = ("VIRTUAL_ENV", venv.clone().into());
     let in_conda: Variable = ("CONDA_PREFIX", cache("conda-12").into());
-    let by_canary: Variable = ("LD_LIBRARY_PATH", only.into());
+    let by_canary: Variable = (
+        "LD_LIBRARY_PATH",
+        toolkit.join("targets/x86_64-linux/lib").into(),
+    );
     println!(
         "{:24}{:>12}{:>14}{:>8}",
         "median wall time", "ldgpu", "pathfinder", "ratio"
