@@ -69,7 +69,7 @@ fn pool(problems: &mut Vec<Problem>) -> Option<PoolState> {
     };
     let pool = Pool::from_environment().map_err(&mut failed).ok()?;
     let offers = pool
-        .offers("opencl", Duration::from_secs(5))
+        .offers(crate::opencl::API, Duration::from_secs(5))
         .map_err(failed)
         .ok();
     let offered = |offer: ldgpu_link::Offer| Offered {

@@ -1,8 +1,10 @@
 //! Streams, exit statuses, and the parts of the doctor's report that are not about CUDA.
 
 use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 
 use crate::{LDGPU, Layout, Outcome, assert_says, cache};
 
@@ -90,4 +92,34 @@ fn the_doctor_shows_opencl_platforms() {
     assert_eq!(platform["name"], "Portable Computing Language");
     assert_ne!(platform["devices"][0].as_str().unwrap(), "");
     assert!(report["pool"].is_null());
+}
+
+#[test]
+fn the_doctor_shows_the_pool_and_says_when_its_hub_is_gone() {
+    let mut layout = Layout::new();
+    let mut hub = layout
+        .command(LDGPU)
+        .args(["hub", "--listen", "127.0.0.1:0"])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut log = BufReader::new(hub.stderr.take().unwrap()).lines();
+    let started = log.any(|line| line.unwrap().contains("127.0.0.1:"));
+    let ticket = layout.ldgpu(&["ticket", "new", "doctor", "--role", "client"]);
+    let running = layout
+        .set("LDGPU_TICKET", ticket.stdout.trim())
+        .ldgpu(&["doctor"]);
+    hub.kill().unwrap();
+    hub.wait().unwrap();
+    assert!(started);
+    ticket.expect(0);
+    assert_says(&running.stdout, &["hub 127.0.0.1:", "nothing is on offer"]);
+
+    let dead = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    layout.set("LDGPU_HUB", dead.local_addr().unwrap().to_string());
+    std::thread::spawn(move || dead.incoming().for_each(drop));
+    assert_says(
+        &layout.ldgpu(&["doctor"]).expect(1).stdout,
+        &["cannot reach the hub", "fix: check that"],
+    );
 }

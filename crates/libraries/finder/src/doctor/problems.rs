@@ -39,12 +39,13 @@ impl Finder {
     fn shadows(&self, report: &mut Report) {
         let loads = loads(&report.libraries);
         for astray in Self::new(self.environment.afresh()).astray(&loads) {
+            let asker = astray.asker.map_or("a program", |asker| &asker.soname);
             let Some(reached) = astray.reached else {
                 // Python's packages load their wheels by path, and that is all that wheels are for.
                 let is_driver = astray.load.name == "cuda";
                 if astray.asker.is_some() != is_driver {
                     let cause = format!(
-                        "the system loader cannot find {} by itself",
+                        "when {asker} asks for {}, the system loader finds none",
                         astray.load.soname
                     );
                     let list = if is_driver {
@@ -64,7 +65,6 @@ impl Finder {
             let reason = candidates
                 .find(|candidate| real(&candidate.path) == real(&reached.path))
                 .and_then(|candidate| candidate.reason());
-            let asker = astray.asker.map_or("a program", |asker| &asker.soname);
             let mut cause = format!(
                 "when {asker} asks for {}, this file ({}) shadows {}",
                 astray.load.soname,
@@ -272,8 +272,12 @@ fn unusable(failure: &Explanation, report: &mut Report) {
     } else {
         &mut report.problems
     };
-    // One unreadable folder stands in the way of every library.
-    if list.iter().all(|known| known.file != problem.file) {
+    // One unreadable folder, or one old driver, stands in the way of every library.
+    let is_driver = matches!(reason, Reason::DriverTooOld { .. });
+    if !list
+        .iter()
+        .any(|known| known.file == problem.file || is_driver && known.fix == problem.fix)
+    {
         list.push(problem);
     }
 }

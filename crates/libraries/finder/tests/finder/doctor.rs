@@ -169,3 +169,21 @@ fn a_damaged_wheel_is_a_problem_even_with_a_good_copy_behind_it() {
         .unwrap();
     assert_eq!(alone.warnings, ["no copy of cudart can be used"]);
 }
+
+#[test]
+fn an_old_driver_is_one_problem() {
+    let tree = Tree::new();
+    tree.toolkit("usr/local/cuda", 13);
+    tree.driver("host", "550.54.14");
+    let report = tree
+        .finder(&[("LD_LIBRARY_PATH", "host")])
+        .doctor(None)
+        .unwrap();
+    let [problem] = &report.problems[..] else {
+        panic!("{report}")
+    };
+    assert_says(
+        &problem.to_string(),
+        &["supports up to 12.4", "update the driver to 580"],
+    );
+}

@@ -33,6 +33,10 @@ impl Tree {
     pub(crate) fn environment(&self, variables: &[(&str, &str)]) -> Environment {
         let mut environment = Environment::bare(&self.root);
         environment.loaded = Environment::current().loaded;
+        // Another test may have loaded a library of its own tree.
+        environment
+            .loaded
+            .retain(|path| !path.to_string_lossy().contains("libcuda"));
         variables
             .iter()
             .fold(environment, |environment, (name, folders)| {
