@@ -1,6 +1,7 @@
 //! Turns what the search and the child processes saw into causes and fixes.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use super::{OpenClDriver, Problem, Report, loads};
 use crate::catalogue::library;
@@ -38,6 +39,7 @@ impl Finder {
     /// Where a program that leaves it to the system loader would get a file that was rejected.
     fn shadows(&self, report: &mut Report) {
         let loads = loads(&report.libraries);
+        let mut rivals: BTreeMap<PathBuf, Vec<&str>> = BTreeMap::new();
         for astray in Self::new(self.environment.afresh()).astray(&loads) {
             let asker = astray.asker.map_or("a program", |asker| &asker.soname);
             let Some(reached) = astray.reached else {
@@ -65,12 +67,31 @@ impl Finder {
             let reason = candidates
                 .find(|candidate| real(&candidate.path) == real(&reached.path))
                 .and_then(|candidate| candidate.reason());
+            let is_harmful = match reason {
+                // A program may be built for that other version, but a library of the set is not.
+                Some(Reason::OtherCuda { .. }) => astray.asker.is_some(),
+                Some(reason) => !reason.is_harmless(),
+                // The name of NVRTC's builtins holds all that must agree. Other parts' names do not.
+                None if found.is_none() => astray.load.name != "nvrtc" || reached.binary.is_err(),
+                None => astray.load.source == Source::Wsl,
+            };
+            if !is_harmful {
+                rivals
+                    .entry(parent(&reached.path).to_owned())
+                    .or_default()
+                    .push(astray.name);
+                continue;
+            }
             let mut cause = format!(
                 "when {asker} asks for {}, this file ({}) shadows {}",
-                astray.load.soname,
+                astray.name,
                 reached.origin,
                 astray.load.path.display()
             );
+            let why = reason
+                .map(ToString::to_string)
+                .or_else(|| Some(reached.binary.as_ref().err()?.to_string()));
+            cause.extend(why.map(|why| format!(": {why}")));
             let fix = match reached.origin {
                 ldgpu_binary::Origin::LibraryPath => format!(
                     "{USE_ENV}, or take {} off {}",
@@ -79,18 +100,18 @@ impl Finder {
                 ),
                 _ => USE_ENV.to_owned(),
             };
-            let why = reason
-                .map(ToString::to_string)
-                .or_else(|| Some(reached.binary.as_ref().err()?.to_string()));
-            // Parts must be of one release, and WSL has just one driver that works.
-            let is_harmful = why.is_some() || found.is_none() || astray.load.source == Source::Wsl;
-            cause.extend(why.map(|why| format!(": {why}")));
-            let list = if is_harmful {
-                &mut report.problems
-            } else {
-                &mut report.notes
-            };
-            list.push(Problem::new(cause, Some(&reached.path), fix));
+            report
+                .problems
+                .push(Problem::new(cause, Some(&reached.path), fix));
+        }
+        for (folder, names) in rivals {
+            let cause = format!(
+                "the system loader would take other copies of {} from this folder",
+                names.join(", ")
+            );
+            report
+                .notes
+                .push(Problem::new(cause, Some(&folder), USE_ENV));
         }
     }
 

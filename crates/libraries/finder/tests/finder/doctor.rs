@@ -187,3 +187,30 @@ fn an_old_driver_is_one_problem() {
         &["supports up to 12.4", "update the driver to 580"],
     );
 }
+
+#[test]
+fn wheels_beside_a_sound_toolkit_are_only_a_note() {
+    let tree = Tree::new();
+    tree.wheels_12("site");
+    tree.nvrtc("cuda", 12, 9);
+    let lt = tree.plain("cuda/libcublasLt.so.12");
+    tree.library("cuda/libcublas.so.12", "", &[&lt]);
+    let report = tree
+        .finder(&[("PYTHONPATH", "site"), ("LD_LIBRARY_PATH", "cuda")])
+        .doctor(None)
+        .unwrap();
+    assert_eq!(report.problems, []);
+    let note = report
+        .notes
+        .iter()
+        .find(|note| note.file == Some(tree.at("cuda")))
+        .unwrap();
+    assert_says(
+        &note.cause,
+        &[
+            "libnvrtc-builtins.so.12.9",
+            "libcublasLt.so.12",
+            "libcublas.so.12",
+        ],
+    );
+}
