@@ -96,9 +96,13 @@ impl Room {
             let home = self.path().join("home");
             // A driver that is still starting must always find a home, but NFS cannot exchange.
             if renameat_with(CWD, &arrival, CWD, &home, RenameFlags::EXCHANGE).is_err() {
-                let _ = fs::rename(&home, self.path().join("departure"))
-                    .and_then(|()| fs::rename(arrival, home));
+                let aside = self.path().join("aside");
+                let moves = [(&home, &aside), (&arrival, &home), (&aside, &arrival)];
+                let _ = moves
+                    .into_iter()
+                    .try_for_each(|(from, to)| fs::rename(from, to));
             }
+            fill_in(&arrival, &home);
         }
         self.shelf = Some(shelf);
     }
@@ -113,6 +117,19 @@ impl Drop for Room {
         {
             // Renaming fails where the slot holds a folder that is not empty.
             slots(shelf).any(|slot| fs::rename(&home, slot).is_ok());
+        }
+    }
+}
+
+/// Moves what `home` lacks into it from `fresh`, since a driver makes its folders only once, when
+/// it starts. A client's code has had `home`, so no link there is followed.
+fn fill_in(fresh: &Path, home: &Path) {
+    for entry in fs::read_dir(fresh).into_iter().flatten().flatten() {
+        let (made, kept) = (entry.path(), home.join(entry.file_name()));
+        match kept.symlink_metadata() {
+            Ok(found) if found.is_dir() => fill_in(&made, &kept),
+            Ok(_) => {}
+            Err(_) => drop(fs::rename(made, kept)),
         }
     }
 }

@@ -18,9 +18,9 @@ const INET_DIAG_INFO: u8 = 2;
 const REQUEST: u32 = 16 + 56;
 const REPLY_HEAD: usize = 16 + 72;
 /// Offsets in `tcp_info`.
-const RTT: usize = 68;
 const BYTES_ACKED: usize = 120;
 const BYTES_RECEIVED: usize = 128;
+const MIN_RTT: usize = 148;
 
 /// The two ends of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Ends {
 /// What the kernel has counted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Statistics {
-    /// The smoothed round-trip time in microseconds.
+    /// The shortest recent round trip in microseconds. The average includes delayed acknowledgements.
     pub round_trip_us: u32,
     /// Bytes that the peer has acknowledged.
     pub sent: u64,
@@ -96,7 +96,7 @@ impl Ends {
         }
         let info = attributes.get(4..)?;
         Some(Statistics {
-            round_trip_us: u32::from_ne_bytes(field(info, RTT)?),
+            round_trip_us: u32::from_ne_bytes(field(info, MIN_RTT)?),
             sent: u64::from_ne_bytes(field(info, BYTES_ACKED)?),
             received: u64::from_ne_bytes(field(info, BYTES_RECEIVED)?),
         })

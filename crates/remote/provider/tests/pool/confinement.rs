@@ -141,3 +141,17 @@ fn a_compile_cache_follows_its_ticket_and_no_other() {
     assert_eq!(shell(&open(&bob), look), "");
     assert_eq!(shell(&open(&ada), look), "built\n");
 }
+
+#[test]
+fn a_cache_that_lacks_the_drivers_folders_gets_them() {
+    let rig = Rig::new();
+    let _provider = rig.provide("gpu");
+    let ada = rig.client("ada", RouteChoice::Auto);
+    let first = open(&ada);
+    shell(&first, "rmdir $XDG_CACHE_HOME; echo kept >$HOME/note");
+    leave(&first);
+    assert_eq!(
+        shell(&open(&ada), "cat $HOME/note; ls -A $HOME"),
+        "kept\n.cache\nnote\n"
+    );
+}
