@@ -115,9 +115,8 @@ fn warn(stub: &Stub) {
     let name = &stub.name;
     if let Some(first) = stub.variables.first() {
         eprintln!(
-            "ldgpu: only functions get stand-ins, so a program that uses a variable of lib{name} \
-             will not link: {first} is one of {}",
-            stub.variables.len()
+            "ldgpu: only functions get stand-ins, so a program that uses a variable of lib{name}, \
+             such as {first}, will not link"
         );
     }
     if !stub.has_statuses() {
