@@ -27,6 +27,7 @@ mod imports;
 mod opencl;
 mod parts;
 mod places;
+mod plain;
 mod probe;
 mod process;
 mod python;

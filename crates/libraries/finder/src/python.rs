@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::Environment;
-use crate::disk::{Disk, file_name, parent};
+use crate::disk::{Disk, file_name, parent, real, version_in};
 
 /// The active virtual environment, the user's site, `PYTHONPATH`, then the interpreter's own.
 pub(crate) fn site_packages(environment: &Environment, disk: &Disk) -> Vec<PathBuf> {
@@ -15,6 +15,7 @@ pub(crate) fn site_packages(environment: &Environment, disk: &Disk) -> Vec<PathB
         .folder("VIRTUAL_ENV")
         .filter(|prefix| prefix.is_dir());
     let active = active.or_else(|| on_path.clone().filter(is_virtual));
+    let conda = environment.folder("CONDA_PREFIX");
     let setting = |key| configured(active.as_deref()?, key);
     let isolated = setting("include-system-site-packages")
         .is_some_and(|value| !value.eq_ignore_ascii_case("true"));
@@ -22,14 +23,15 @@ pub(crate) fn site_packages(environment: &Environment, disk: &Disk) -> Vec<PathB
     let below = |prefix: &Path| below(prefix, environment, disk);
     let mut sites: Vec<PathBuf> = active.iter().flat_map(|prefix| below(prefix)).collect();
     if !isolated && environment.variable("PYTHONNOUSERSITE").is_none() {
-        sites.extend(user_sites(environment, disk));
+        let prefixes = [&active, &conda, &on_path];
+        let mut prefixes = prefixes.into_iter().flatten();
+        let interpreter = prefixes.find(|prefix| prefix.join("bin/python3").exists());
+        sites.extend(user_sites(interpreter, environment, disk));
     }
     sites.extend(environment.folders("PYTHONPATH"));
     if !isolated {
         let base = setting("home").map(|home| prefix_of(Path::new(&home), environment));
-        let base = base
-            .or_else(|| environment.folder("CONDA_PREFIX"))
-            .or(on_path);
+        let base = base.or(conda).or(on_path);
         sites.extend(base.iter().flat_map(|prefix| below(prefix)));
     }
     sites
@@ -56,11 +58,25 @@ fn below(prefix: &Path, environment: &Environment, disk: &Disk) -> Vec<PathBuf> 
     };
     let sites = patterns
         .iter()
-        .flat_map(|pattern| disk.expand(prefix, pattern));
+        .flat_map(|pattern| disk.expand(prefix, &of_version(pattern, prefix)));
     sites.filter(|site| site.is_dir()).collect()
 }
 
-fn user_sites(environment: &Environment, disk: &Disk) -> Vec<PathBuf> {
+/// Narrows a pattern to the version of the interpreter in `prefix`, where its file's name gives one.
+/// Other versions leave their packages behind, and Python never looks at them.
+fn of_version(pattern: &str, prefix: &Path) -> String {
+    let version = version_in(file_name(&real(&prefix.join("bin/python3"))));
+    match version.and_then(|version| version.minor()) {
+        Some(minor) => pattern.replace("python3*", &format!("python3.{minor}*")),
+        None => pattern.to_owned(),
+    }
+}
+
+fn user_sites(
+    interpreter: Option<&PathBuf>,
+    environment: &Environment,
+    disk: &Disk,
+) -> Vec<PathBuf> {
     let (home, base, pattern) = if environment.is_windows() {
         ("APPDATA", "Python", "Python3*/site-packages")
     } else {
@@ -69,7 +85,8 @@ fn user_sites(environment: &Environment, disk: &Disk) -> Vec<PathBuf> {
     let base = environment
         .folder("PYTHONUSERBASE")
         .or_else(|| Some(environment.folder(home)?.join(base)));
-    base.map(|base| disk.expand(&base, pattern))
+    let pattern = interpreter.map_or(pattern.to_owned(), |prefix| of_version(pattern, prefix));
+    base.map(|base| disk.expand(&base, &pattern))
         .unwrap_or_default()
 }
 
@@ -86,7 +103,7 @@ fn interpreter_prefix(environment: &Environment) -> Option<PathBuf> {
     if prefix.join("pyvenv.cfg").exists() {
         return Some(prefix);
     }
-    let program = crate::disk::real(&folder.join(name));
+    let program = real(&folder.join(name));
     Some(prefix_of(parent(&program), environment))
 }
 

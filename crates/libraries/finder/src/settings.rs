@@ -32,12 +32,14 @@ impl Finder {
         let (found, failures) = self.whole_set(cuda)?;
         let mut settings = Settings::default();
         for failure in failures {
-            let harmful = failure
+            let is_harmful = failure
                 .nearest()
-                .filter(|(_, reason)| cuda.is_some() || !reason.is_harmless());
-            settings
-                .warnings
-                .extend(harmful.map(|_| format!("no copy of {} can be used", failure.name)));
+                .is_some_and(|(_, reason)| !reason.is_harmless());
+            if is_harmful || cuda.is_some() {
+                settings
+                    .warnings
+                    .push(format!("no copy of {} can be used", failure.name));
+            }
         }
         let loads = crate::doctor::loads(&found);
         let name = self.environment.library_path_name();

@@ -193,36 +193,12 @@ impl Finder {
                 Err(error) => Some(unusable(error)),
             }
         } else {
-            self.check_plain(entry, &file.path).err().map(unusable)
+            self.check_plain(entry.kind, &file.path).err().map(unusable)
         };
         if file.fault.is_none() && entry.follows_cuda() {
             file.majors = self.majors_of(entry, &file);
         }
         file
-    }
-
-    fn check_plain(&self, entry: &Entry, path: &Path) -> Result<(), Error> {
-        let failed = |error| Error::from_io(path, &error);
-        let metadata = fs::metadata(path).map_err(failed)?;
-        if !metadata.is_file() {
-            return Err(Error::NotAFile);
-        }
-        fs::File::open(path).map_err(failed)?;
-        if entry.kind != Kind::Program || self.environment.is_windows() {
-            return Ok(());
-        }
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&metadata) & 0o111 == 0 {
-            return Err(Error::Unreadable("not executable".into()));
-        }
-        match self.loader.open(path) {
-            Ok(binary) if binary.machine() != self.environment.machine => {
-                Err(Error::OtherMachine(binary.machine()))
-            }
-            Err(error @ Error::Truncated { size: 1.., .. }) => Err(error),
-            // Some of the tools are scripts.
-            _ => Ok(()),
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::text::section;
-use crate::catalogue::{Family, entries};
+use crate::catalogue::{Family, entries, library};
 use crate::disk::{lossy, lossy_option};
 use crate::{Basis, Driver, Error, Explanation, Finder, Found, Kind, Load, Source, Version};
 
@@ -142,6 +142,15 @@ impl Finder {
                 Ok(found) => libraries.push(found),
                 Err(failure) => failures.push(*failure),
             }
+        }
+        // A version that was asked for is missed even if no file of any version is here.
+        let follows = |name| library(name).follows_cuda();
+        if cuda.is_some()
+            && !libraries.iter().any(|found| follows(found.name))
+            && !failures.iter().any(|failure| follows(failure.name))
+            && let Err(failure) = self.answer(library("cudart"), cuda, basis.as_ref())
+        {
+            failures.push(*failure);
         }
         Ok((libraries, failures))
     }

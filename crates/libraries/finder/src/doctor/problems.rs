@@ -276,9 +276,15 @@ impl Finder {
     }
 }
 
-/// A library that exists, of which no copy is in the set.
+/// A library of which no copy is in the set.
 fn unusable(failure: &Explanation, report: &mut Report) {
     let Some((candidate, reason)) = failure.nearest() else {
+        if failure.candidates.is_empty() {
+            let cause = format!("cannot find {}", failure.name);
+            report
+                .problems
+                .push(Problem::new(cause, None, failure.hint()));
+        }
         return;
     };
     let problem = Problem::new(

@@ -92,6 +92,25 @@ fn a_registered_opencl_driver_that_is_gone_is_a_problem() {
 }
 
 #[test]
+fn a_version_that_is_asked_for_and_absent_is_a_problem() {
+    let tree = Tree::new();
+    let finder = tree.finder(&[]);
+    assert_eq!(finder.doctor(None).unwrap().problems, []);
+    let report = finder.doctor(Some(12)).unwrap();
+    let [problem] = &report.problems[..] else {
+        panic!("{report}")
+    };
+    assert_says(
+        &problem.to_string(),
+        &["cannot find cudart", "nvidia-cuda-runtime-cu12"],
+    );
+    assert_eq!(
+        finder.settings(Some(12)).unwrap().warnings,
+        ["no copy of cudart can be used"]
+    );
+}
+
+#[test]
 fn nothing_is_set_where_nothing_is_wrong() {
     let tree = Tree::new();
     tree.sparse("lib", 12);

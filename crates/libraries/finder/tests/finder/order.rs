@@ -99,6 +99,33 @@ fn a_virtual_environment_on_path_hides_the_user_site_unless_it_says_otherwise() 
 }
 
 #[test]
+fn packages_left_by_another_version_of_python_are_not_seen() {
+    let tree = Tree::new();
+    tree.link("usr/bin/python3", tree.write("usr/bin/python3.11", ""));
+    let wheel = "nvidia/cuda_runtime/lib/libcudart.so";
+    tree.plain(&format!(
+        "home/.local/lib/python3.8/site-packages/{wheel}.11.0"
+    ));
+    tree.plain(&format!(
+        "usr/local/lib/python3.9/dist-packages/{wheel}.11.0"
+    ));
+    let conda = tree.plain("conda/lib/libcudart.so.12");
+    let path = |more: &[_]| {
+        let variables = [&[("PATH", "usr/bin"), ("HOME", "home")], more].concat();
+        find(&tree.finder(&variables), "cudart").path
+    };
+    assert_eq!(path(&[("CONDA_PREFIX", "conda")]), conda);
+    assert_eq!(path(&[("CUDA_HOME", "conda")]), conda);
+    let own = tree.plain(&format!(
+        "home/.local/lib/python3.11/site-packages/{wheel}.12"
+    ));
+    assert_eq!(path(&[("CONDA_PREFIX", "conda")]), own);
+    // An active environment's interpreter comes before the one on `PATH`.
+    tree.link("conda/bin/python3", tree.write("conda/bin/python3.12", ""));
+    assert_eq!(path(&[("CONDA_PREFIX", "conda")]), conda);
+}
+
+#[test]
 fn what_is_loaded_settles_the_version() {
     let tree = Tree::new();
     tree.wheels_12("site");

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 
 use ldgpu_finder::{Finder, Kind};
 
@@ -174,6 +175,51 @@ fn a_program_must_be_executable() {
         .find(Kind::Program, "ptxas", None)
         .unwrap_err();
     assert_says(&error.to_string(), &["not executable"]);
+}
+
+#[test]
+fn damaged_files_of_the_other_kinds_give_way() {
+    let archive = |processor: u8| {
+        let header = format!("!<arch>\n{:16}{:<32}{:<10}`\n", "a.o/", 0, 64);
+        let mut member = [0; 64];
+        member[..4].copy_from_slice(b"\x7fELF");
+        member[18] = processor;
+        [header.as_bytes(), &member].concat()
+    };
+    let (own, foreign) = if cfg!(target_arch = "aarch64") {
+        (183, 62)
+    } else {
+        (62, 183)
+    };
+    let (own, foreign) = (archive(own), archive(foreign));
+    let bitcode = b"BC\xc0\xde\x21\x0c\0\0\x02\0\0\0........";
+    let device = (
+        Kind::Bitcode,
+        "device",
+        "nvvm/libdevice/libdevice.10.bc",
+        &bitcode[..],
+    );
+    let runtime = (Kind::Static, "cudadevrt", "lib/libcudadevrt.a", &own[..]);
+    let program = (Kind::Program, "ptxas", "bin/ptxas", &b"#!/bin/sh\n"[..]);
+    let header = (Kind::Headers, "nvrtc", "include/nvrtc.h", &b"\n"[..]);
+    for ((kind, name, file, good), bad, why) in [
+        (device, &bitcode[..16], "truncated"),
+        (device, &[0; 20], "not LLVM bitcode"),
+        (runtime, &own[..100], "truncated"),
+        (runtime, &foreign, "built for"),
+        (program, &[], "truncated"),
+        (header, &[], "truncated"),
+    ] {
+        let tree = Tree::new();
+        for (prefix, bytes) in [("bad", bad), ("good", good)] {
+            let path = tree.write(&format!("{prefix}/{file}"), bytes);
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        let finder = tree.finder(&[("CUDA_PATH", "bad"), ("CUDA_HOME", "good")]);
+        let found = finder.find(kind, name, None).unwrap();
+        assert!(found.path.starts_with(tree.at("good")), "{name}: {why}");
+        assert_says(&found.explanation.to_string(), &[why]);
+    }
 }
 
 #[test]

@@ -211,7 +211,7 @@ impl Tree {
             &format!("{prefix}/{target}/lib/libcudadevrt.a"),
             "!<arch>\n",
         );
-        self.write(&format!("{prefix}/{target}/include/cuda_runtime.h"), "");
+        self.write(&format!("{prefix}/{target}/include/cuda_runtime.h"), "\n");
         self.link(&format!("{prefix}/lib64"), format!("{target}/lib"));
         self.link(&format!("{prefix}/include"), format!("{target}/include"));
         self.versioned(

@@ -85,7 +85,10 @@ fn toolkits_are_found_by_the_canary_and_in_program_files() {
     );
     write("v13.0/bin/x64/nvrtc-builtins64_131.dll", "");
     let compiler = write("v13.0/bin/nvcc.exe", "");
-    let archive = write("v13.0/lib/x64/cudadevrt.lib", "");
+    let archive = tree.write(
+        &format!("{toolkits}/v13.0/lib/x64/cudadevrt.lib"),
+        "!<arch>\n",
+    );
 
     let installed = || windows(&tree, Architecture::X86_64, &[]);
     assert_eq!(find(&installed(), "nvvm").path, thirteen);
