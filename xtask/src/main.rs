@@ -1,11 +1,15 @@
 //! `cargo xtask`: the project's own chores.
 
 mod areas;
+mod bench;
 mod bench_audit;
 mod bench_find;
 mod bench_load;
+mod conformance;
+mod demo;
 mod generate;
 mod install;
+mod pool;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -16,8 +20,14 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Start a pool on this machine, and run an OpenCL program through it
+    Demo,
     /// Install what the tests need, then run the lints and the tests
     Test(test::Options),
+    /// Run outside suites natively and through ldgpu, and compare them case by case
+    Conformance(conformance::Options),
+    /// Time remote OpenCL beside the native driver, PoCL-Remote and bare TCP
+    Bench(bench::Options),
     /// Time `ldgpu find` beside cuda-pathfinder
     BenchFind(bench_find::Options),
     /// Time the audits beside llvm-nm with comm, and beside ldd
@@ -33,6 +43,9 @@ fn main() -> anyhow::Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(root());
     match task {
+        Task::Demo => demo::run(&shell),
+        Task::Conformance(options) => conformance::run(&shell, &options),
+        Task::Bench(options) => bench::run(&shell, &options),
         Task::Test(options) => test::run(&shell, &options),
         Task::BenchFind(options) => bench_find::run(&shell, &options),
         Task::BenchAudit(options) => bench_audit::run(&shell, &options),

@@ -83,3 +83,18 @@ impl PlatformDescription {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_release_s_description_gives_its_version() {
+        let description = PlatformDescription { facts: Facts::default(), devices: Vec::new(), cores: 3, memory_limit: None };
+        let mut bytes = description.encode().unwrap();
+        assert_eq!(PlatformDescription::decode(&bytes).unwrap().cores, 3);
+        assert_eq!(PlatformDescription::decode(&bytes[..2]).unwrap_err(), None);
+        bytes[0] = 99;
+        assert_eq!(PlatformDescription::decode(&bytes).unwrap_err(), Some(99));
+    }
+}

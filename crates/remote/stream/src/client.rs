@@ -72,9 +72,15 @@ impl Client {
             spawn,
         });
         let main = client.lane(0)?;
-        // The worker has only just been promised, so a failure now is a cut worth one more try.
-        (client.dial(0, &main).or_else(|_| client.dial(0, &main)))
-            .map_err(|error| Lost(error.to_string()))?;
+        // The worker has only just been promised, so a quick failure is a cut, and worth another try.
+        let began = Instant::now();
+        for tries in 1.. {
+            match client.dial(0, &main) {
+                Ok(()) => break,
+                Err(DialError::Unreachable(_)) if tries < 10 && began.elapsed() < TICK => {}
+                Err(error) => return Err(Lost(error.to_string())),
+            }
+        }
         let kept = client.clone();
         spawn("ldgpu-keeper", Box::new(move || kept.keep(&alarms, notify)))
             .map_err(no_resources)?;

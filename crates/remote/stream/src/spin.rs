@@ -3,6 +3,7 @@
 //! A wake-up costs more than a small message's whole journey, so spinning pays while answers come
 //! quickly. It is given up when they do not, and for longer when the cores are busy.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 const BUDGET: Duration = Duration::from_micros(150);
@@ -10,6 +11,8 @@ const BUDGET: Duration = Duration::from_micros(150);
 const PREEMPTED: Duration = Duration::from_millis(1);
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_secs(2);
+
+static ALLOWED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("LDGPU_SPIN").is_none_or(|value| value != "0"));
 
 #[derive(Default)]
 pub(crate) struct Spin {
@@ -25,7 +28,7 @@ impl Spin {
         let skipped = self.skip > 0;
         self.skip -= u32::from(skipped);
         let resting = self.rest.is_some_and(|(until, _)| now < until);
-        (!skipped && !resting).then(|| now + BUDGET)
+        (*ALLOWED && !skipped && !resting).then(|| now + BUDGET)
     }
 
     pub(crate) fn end(&mut self, deadline: Instant, now: Instant, answered: bool) {

@@ -1,0 +1,13 @@
+//! Real OpenCL programs on a real driver, through a hub and providers on loopback.
+
+#![allow(clippy::unwrap_used, reason = "a failure in a helper is the test's")]
+
+mod corners;
+mod faults;
+mod guest;
+#[path = "../harness/mod.rs"]
+mod harness;
+mod limits;
+mod proxy;
+mod support;
+mod trips;

@@ -1,0 +1,248 @@
+/* What only a remote device promises: its conduct as a guest, under faults, and within limits. */
+#include "scenario.h"
+#include <dlfcn.h>
+#include <poll.h>
+#include <signal.h>
+
+static cl_kernel counter;
+static cl_mem counted;
+
+static void start_counting(void) {
+    counter = build(INCREMENT, NULL);
+    counted = new_buffer(4, NULL);
+    SET(counter, 0, counted);
+}
+
+static uint32_t count(void) {
+    launch(queue, counter, 1, NULL, NULL);
+    return word_of(queue, counted, 0);
+}
+
+/* Loads no vendor's driver, handles no signal, and can be reached through `dlopen`. */
+static void is_a_guest(void) {
+    char line[1024];
+    start_counting();
+    EXPECT(count(), 1);
+    for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);)
+        REQUIRE(!strstr(line, "libpocl") && !strstr(line, "libnvidia") && !strstr(line, "LLVM"));
+    struct sigaction action;
+    for (int number = 1; number < 32; number++)
+        REQUIRE(!sigaction(number, NULL, &action) && (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN));
+    void *library = dlopen(argument, RTLD_NOW);
+    cl_int (*finish)(cl_command_queue) = dlsym(library, "clFinish");
+    REQUIRE(library && finish);
+    CL(finish(queue));
+    dlclose(library);
+    EXPECT(count(), 2);
+}
+
+static void count_at_exit(void) {
+    if (counter) printf("at exit: %u\n", count());
+}
+
+static void forks(void) {
+    start_counting();
+    EXPECT(count(), 1);
+    int status;
+    if (!fork()) {
+        EXPECT(clFinish(queue), CL_INVALID_COMMAND_QUEUE);
+        open_device();
+        start_counting();
+        EXPECT(count(), 1);
+        exit(0);
+    }
+    REQUIRE(wait(&status) > 0 && status == 0);
+    EXPECT(count(), 2);
+}
+
+/* Every round changes every word in a way that a repeat or a gap would show. Runs until standard
+ * input closes, or for `argument` rounds. */
+static void exactly_once(void) {
+    enum { WORDS = 5 << 16 };
+    static uint32_t wanted[WORDS], added[WORDS], got[WORDS];
+    cl_kernel mix = build("kernel void k(global uint *to, global uint *from, uint n) {"
+                          "  size_t i = get_global_id(0); to[i] = to[i] * 31 + from[i] + n; }", NULL);
+    cl_mem state = new_buffer(sizeof wanted, NULL), input = new_buffer(sizeof wanted, NULL);
+    SET(mix, 0, state);
+    SET(mix, 1, input);
+    say("ready");
+    for (uint32_t round = 1; *argument ? round <= atoi(argument) : !poll(&(struct pollfd){0, POLLIN}, 1, 0); round++) {
+        size_t words = (size_t[]){WORDS, 64, 1 << 14, 64}[round % 4];
+        for (size_t i = 0; i < words; i++) added[i] = rand() ^ getpid();
+        CL(clEnqueueWriteBuffer(queue, input, round % 3 == 0, 0, 4 * words, added, NO_EVENTS));
+        for (uint32_t n = 0; n < (words == 64 ? 100 : 1); n++) {
+            SET(mix, 2, n);
+            launch(queue, mix, words, NULL, NULL);
+            for (size_t i = 0; i < words; i++) wanted[i] = wanted[i] * 31 + added[i] + n;
+        }
+        CL(clEnqueueReadBuffer(queue, state, CL_TRUE, 0, 4 * words, got, NO_EVENTS));
+        REQUIRE(!memcmp(got, wanted, 4 * words));
+    }
+}
+
+static atomic_int failures;
+
+static void CL_CALLBACK count_failure(cl_event event, cl_int status, void *data) {
+    REQUIRE(status < 0);
+    failures++;
+}
+
+static void *wait_in_vain(void *event) {
+    EXPECT(clWaitForEvents(1, event), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    return NULL;
+}
+
+/* Waits in every way for a kernel that never ends, until the test takes the worker away. */
+static void loses_its_worker(void) {
+    static char large[4 << 20];
+    cl_ulong for_ever = -1;
+    cl_kernel kernel = build(SLOW, NULL);
+    cl_mem buffer = new_buffer(sizeof large, NULL);
+    cl_event events[3];
+    pthread_t threads[3];
+    SET(kernel, 0, buffer);
+    SET(kernel, 1, for_ever);
+    launch(queue, kernel, 1, NULL, &events[0]);
+    CL(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof large, large, 0, NULL, &events[1]));
+    launch(queue, kernel, 1, NULL, &events[2]);
+    for (int i = 0; i < 3; i++) {
+        CL(clSetEventCallback(events[i], CL_COMPLETE, count_failure, NULL));
+        pthread_create(&threads[i], NULL, wait_in_vain, &events[i]);
+    }
+    say("ready");
+    REQUIRE(clFinish(queue) < 0);
+    for (int i = 0; i < 3; i++) {
+        pthread_join(threads[i], NULL);
+        REQUIRE(status_of(events[i]) < 0);
+    }
+    REQUIRE(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, large, NO_EVENTS) < 0);
+    REQUIRE(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 4, large, NO_EVENTS) < 0);
+    REQUIRE(clFinish(queue) < 0);
+    while (failures < 3) usleep(1000);
+    usleep(50000);
+    EXPECT(failures, 3);
+}
+
+/* NVIDIA's driver marks such a kernel complete. On a CPU it takes the worker down. */
+static void faults(void) {
+    cl_kernel kernel = build("kernel void k(global uint *words) { words[1L << 44] = 1; }", NULL);
+    cl_mem buffer = new_buffer(4, NULL);
+    cl_event event;
+    SET(kernel, 0, buffer);
+    launch(queue, kernel, 1, NULL, &event);
+    wait_in_vain(&event);
+    REQUIRE(status_of(event) < 0);
+    REQUIRE(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, &(int){0}, NO_EVENTS) < 0);
+}
+
+static void holds(void) {
+    start_counting();
+    EXPECT(count(), 1);
+    pause_for_test("ready");
+    EXPECT(count(), 2);
+}
+
+/* Runs one kernel for at least `argument` seconds. */
+static void runs_long(void) {
+    cl_kernel kernel = build(SLOW, NULL);
+    cl_mem buffer = new_buffer(8, NULL);
+    SET(kernel, 0, buffer);
+    cl_ulong rounds = 1 << 20;
+    for (uint32_t runs = 1;; runs++) {
+        struct timespec began, ended;
+        SET(kernel, 1, rounds);
+        clock_gettime(CLOCK_MONOTONIC, &began);
+        launch(queue, kernel, 1, NULL, NULL);
+        EXPECT(word_of(queue, buffer, 0), runs);
+        clock_gettime(CLOCK_MONOTONIC, &ended);
+        double took = ended.tv_sec - began.tv_sec + (ended.tv_nsec - began.tv_nsec) * 1e-9;
+        if (took >= atoi(argument) && runs > 1) return;
+        rounds *= took < 0.5 || runs == 1 ? 4 : 1.3 * atoi(argument) / took;
+    }
+}
+
+static void reads_as_zeros(void) {
+    for (size_t bytes = 1 << 10; bytes <= 4 << 20; bytes *= 64) {
+        uint32_t *host = malloc(bytes);
+        for (int use = 0; use < 4; use++) {
+            memset(host, 0xab, bytes);
+            cl_mem secret = new_buffer(bytes, host);
+            word_of(queue, secret, 0);
+            CL(clReleaseMemObject(secret));
+            cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+            cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, 256, bytes / 1024};
+            cl_mem fresh = use == 3 ? MADE(clCreateImage(context, 0, &format, &shape, NULL, &error)) : new_buffer(bytes, NULL);
+            cl_command_queue other = new_queue(0);
+            if (use == 1) CL(clEnqueueWriteBuffer(other, fresh, CL_TRUE, 0, bytes / 2, calloc(1, bytes), NO_EVENTS));
+            if (use == 2) {
+                cl_mem part = MADE(clCreateSubBuffer(fresh, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 4}, &error));
+                CL(clEnqueueWriteBuffer(other, part, CL_TRUE, 0, 4, &(int){0}, NO_EVENTS));
+            }
+            CL(use == 3 ? clEnqueueReadImage(queue, fresh, CL_TRUE, (size_t[3]){0}, (size_t[]){256, bytes / 1024, 1}, 0, 0, host, NO_EVENTS)
+                        : clEnqueueReadBuffer(queue, fresh, CL_TRUE, 0, bytes, host, NO_EVENTS));
+            for (size_t i = 0; i < bytes / 4; i++) EXPECT(host[i], 0);
+        }
+    }
+}
+
+/* The provider allows 8 MiB. */
+static void keeps_to_the_cap(void) {
+    cl_ulong total, largest;
+    CL(clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, 8, &total, NULL));
+    CL(clGetDeviceInfo(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 8, &largest, NULL));
+    EXPECT(total, 8 << 20);
+    EXPECT(largest, 8 << 20);
+    REQUIRE(!clCreateBuffer(context, 0, total + 1, NULL, &error) && error == CL_INVALID_BUFFER_SIZE);
+    for (int round = 0; round < 20; round++) {
+        cl_mem held = new_buffer(5 << 20, NULL);
+        REQUIRE(!clCreateBuffer(context, 0, 5 << 20, NULL, &error) && error == CL_MEM_OBJECT_ALLOCATION_FAILURE);
+        REQUIRE(!clSVMAlloc(context, CL_MEM_READ_WRITE, 5 << 20, 0));
+        EXPECT(word_of(queue, held, 9), 0);
+        CL(clReleaseMemObject(held));
+    }
+}
+
+/* Moves `argument` MiB each way, whole and then in small writes that never wait. */
+static void moves_much(void) {
+    size_t bytes = (size_t)atoi(argument) << 20;
+    char *host = malloc(bytes);
+    memset(host, 1, bytes);
+    say("ready");
+    getchar();
+    cl_mem buffer = new_buffer(bytes, host);
+    memset(host, 2, bytes);
+    for (size_t at = 0; at < bytes / 2; at += 16 << 10) CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, at, 16 << 10, host, NO_EVENTS));
+    CL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, host, NO_EVENTS));
+    for (size_t at = 0; at < bytes; at += 4096) EXPECT(host[at], at < bytes / 2 ? 2 : 1);
+    pause_for_test("moved");
+}
+
+/* Makes and releases `argument` objects, after a warm-up. */
+static void churns(void) {
+    start_counting();
+    for (int phase = 0; phase < 2; phase++) {
+        for (int made = 0; made < (phase ? atoi(argument) : 6000); made += 3) {
+            cl_event event;
+            cl_mem buffer = new_buffer(256, NULL);
+            cl_kernel kernel = MADE(clCloneKernel(counter, &error));
+            SET(kernel, 0, buffer);
+            launch(queue, kernel, 1, NULL, &event);
+            CL(clReleaseEvent(event) | clReleaseKernel(kernel) | clReleaseMemObject(buffer));
+            if (made % 3000 == 0) CL(clFinish(queue));
+        }
+        CL(clFinish(queue));
+        say(phase ? "moved" : "ready");
+        getchar();
+    }
+}
+
+int main(int argc, char **argv) {
+    static const struct scenario all[] = {
+        SCENARIO(is_a_guest), SCENARIO(forks), SCENARIO(exactly_once), SCENARIO(loses_its_worker),
+        SCENARIO(faults), SCENARIO(holds), SCENARIO(runs_long), SCENARIO(reads_as_zeros),
+        SCENARIO(keeps_to_the_cap), SCENARIO(moves_much), SCENARIO(churns), {0},
+    };
+    /* Registered before the library is loaded, this runs after the library's own handler. */
+    if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);
+    return play(all, argc, argv);
+}
