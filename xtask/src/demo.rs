@@ -16,17 +16,33 @@ To do the same between two machines, copy ldgpu and libldgpu_opencl.so from targ
 pub(crate) fn run(shell: &Shell) -> Result<()> {
     let program = pool::compile(shell, "xtask/programs/mandelbrot.c")?;
     let ldgpu = pool::build(shell)?;
-    if cmd!(shell, "{ldgpu} provide --list").quiet().ignore_stdout().ignore_stderr().run().is_err() {
+    if cmd!(shell, "{ldgpu} provide --list")
+        .quiet()
+        .ignore_stdout()
+        .ignore_stderr()
+        .run()
+        .is_err()
+    {
         eprintln!("This machine has no OpenCL driver, so PoCL will offer its CPU.");
         install::debian(shell, &["pocl-opencl-icd"])?;
     }
     eprintln!("\nStarting a hub and a provider on loopback.");
     let pool = Pool::start(&ldgpu, &Vec::new(), &[], &[])?;
     eprintln!("\n$ ldgpu devices");
-    ensure!(pool.client().arg("devices").status()?.success(), "the pool could not be listed");
+    ensure!(
+        pool.client().arg("devices").status()?.success(),
+        "the pool could not be listed"
+    );
     eprintln!("\n$ ldgpu run --stats -- mandelbrot mandelbrot.bmp");
     let picture = crate::target().join("mandelbrot.bmp");
-    ensure!(pool.client().args(["run", "--stats", "--"]).args([program, picture]).status()?.success(), "the program failed");
+    ensure!(
+        pool.client()
+            .args(["run", "--stats", "--"])
+            .args([program, picture])
+            .status()?
+            .success(),
+        "the program failed"
+    );
     eprintln!("{NEXT}");
     Ok(())
 }

@@ -7,6 +7,7 @@ mod bench_find;
 mod bench_load;
 mod conformance;
 mod demo;
+mod fuzz;
 mod generate;
 mod install;
 mod pool;

@@ -21,7 +21,16 @@ pub(super) const AREA: super::Area = super::Area {
 };
 
 fn prepare(shell: &Shell, _: bool) -> Result<()> {
-    install::debian(shell, &["binutils", "clinfo", "gcc", "ocl-icd-opencl-dev", "pocl-opencl-icd"])
+    install::debian(
+        shell,
+        &[
+            "binutils",
+            "clinfo",
+            "gcc",
+            "ocl-icd-opencl-dev",
+            "pocl-opencl-icd",
+        ],
+    )
 }
 
 fn check(shell: &Shell, slow: bool) -> Result<()> {
@@ -38,8 +47,18 @@ fn check(shell: &Shell, slow: bool) -> Result<()> {
     };
     conformance::run(shell, &usual())?;
     if slow {
+        for target in ["worker", "client"] {
+            crate::fuzz::run(shell, "crates/opencl/protocol/fuzz", target)?;
+        }
         let suite = vec![Suite::Clblast, Suite::Programs];
-        conformance::run(shell, &Options { suite, route: "relay".into(), ..usual() })?;
+        conformance::run(
+            shell,
+            &Options {
+                suite,
+                route: "relay".into(),
+                ..usual()
+            },
+        )?;
     }
     Ok(())
 }

@@ -23,7 +23,9 @@ impl Link {
         let free = Arc::new([(); 2].map(|()| Mutex::new(Instant::now())));
         thread::spawn(move || {
             for near in listener.incoming().flatten() {
-                let Ok(far) = TcpStream::connect(target) else { continue };
+                let Ok(far) = TcpStream::connect(target) else {
+                    continue;
+                };
                 let ends = Arc::new([near, far]);
                 for from in [0, 1] {
                     let (ends, free) = (ends.clone(), free.clone());
@@ -49,7 +51,8 @@ impl Link {
             });
             let mut bytes = vec![0; 64 << 10];
             while let (Ok(length @ 1..), Ok(mut free)) = (from.read(&mut bytes), free.lock()) {
-                *free = Instant::now().max(opened).max(*free) + Duration::from_secs_f64(length as f64 / self.bytes_per_second);
+                *free = Instant::now().max(opened).max(*free)
+                    + Duration::from_secs_f64(length as f64 / self.bytes_per_second);
                 let due = *free + self.round_trip / 2;
                 drop(free);
                 let _ = sender.send((due, bytes[..length].to_vec()));

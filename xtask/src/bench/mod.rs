@@ -57,18 +57,36 @@ struct Bench {
 
 pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
     let driver = Driver::Pocl7.install(shell)?;
-    let sources = ["crates/front/cli/tests/programs/clbench.c", "xtask/programs/wide.c", "xtask/programs/wirefloor.c"];
+    let sources = [
+        "crates/front/cli/tests/programs/clbench.c",
+        "xtask/programs/wide.c",
+        "xtask/programs/wirefloor.c",
+    ];
     let [clbench, wide, wirefloor] = sources.map(|source| pool::compile(shell, source));
     let (clbench, wide) = (clbench?, wide?);
     install::debian(shell, &["clblast-tests", "ffmpeg", "iproute2"])?;
     let python = install::python(shell, "pyopencl", &[PYOPENCL, "mako", "pytest"])?;
     let Some(ldgpu) = options.isolated.clone() else {
         // The peer's server listens on every interface, whatever it is told.
-        let (ldgpu, xtask, arguments) = (pool::build(shell)?, std::env::current_exe()?, std::env::args_os().skip(1));
-        return Ok(cmd!(shell, "unshare --map-root-user --net {xtask} {arguments...} --isolated {ldgpu}").quiet().run()?);
+        let (ldgpu, xtask, arguments) = (
+            pool::build(shell)?,
+            std::env::current_exe()?,
+            std::env::args_os().skip(1),
+        );
+        return Ok(cmd!(
+            shell,
+            "unshare --map-root-user --net {xtask} {arguments...} --isolated {ldgpu}"
+        )
+        .quiet()
+        .run()?);
     };
     cmd!(shell, "ip link set lo up").quiet().run()?;
-    let bench = Bench { pool: Pool::start(&ldgpu, &driver, &[], &[])?, ldgpu, driver, rounds: options.rounds };
+    let bench = Bench {
+        pool: Pool::start(&ldgpu, &driver, &[], &[])?,
+        ldgpu,
+        driver,
+        rounds: options.rounds,
+    };
     let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
     if wanted(Part::Clbench) {
         let (mut floor, wirefloor) = (Table::default(), wirefloor?);
@@ -76,21 +94,43 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
             if side == "native" {
                 floor.read("bare TCP", &output(&mut Command::new(&wirefloor))?);
             }
-            bench.on(side, |command| output(command.arg(&clbench).args(["-s", "0.3"])))
+            bench.on(side, |command| {
+                output(command.arg(&clbench).args(["-s", "0.3"]))
+            })
         })?;
         table.print("clbench");
         floor.print("wirefloor");
-        options.chart.as_ref().map(|path| fs::write(path, table.chart())).transpose()?;
+        options
+            .chart
+            .as_ref()
+            .map(|path| fs::write(path, table.chart()))
+            .transpose()?;
     }
     if wanted(Part::Wide) {
         let eight = |command: &mut Command| {
             let began = Instant::now();
-            command.arg(&clbench).args(["-s", "0", "-m", "16"]).stdout(Stdio::null()).stderr(Stdio::null());
+            command
+                .arg(&clbench)
+                .args(["-s", "0", "-m", "16"])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             let clients: Vec<Child> = (0..8).map(|_| command.spawn()).collect::<Result<_, _>>()?;
-            let passed = clients.into_iter().map(|mut client| client.wait().is_ok_and(|status| status.success())).filter(|passed| *passed).count();
-            Ok(if passed == 8 { format!("eight_clients {} s", began.elapsed().as_secs_f64()) } else { String::new() })
+            let passed = clients
+                .into_iter()
+                .map(|mut client| client.wait().is_ok_and(|status| status.success()))
+                .filter(|passed| *passed)
+                .count();
+            Ok(if passed == 8 {
+                format!("eight_clients {} s", began.elapsed().as_secs_f64())
+            } else {
+                String::new()
+            })
         };
-        let each = |side| Ok(bench.on(side, |command| output(command.arg(&wide).args(WIDE.split_whitespace())))? + &bench.on(side, eight)?);
+        let each = |side| {
+            Ok(bench.on(side, |command| {
+                output(command.arg(&wide).args(WIDE.split_whitespace()))
+            })? + &bench.on(side, eight)?)
+        };
         bench.compare(each)?.print("wide");
     }
     if wanted(Part::Links) {
@@ -121,12 +161,17 @@ impl Bench {
     /// Gives `work` a command to which it adds a program.
     fn on(&self, side: &str, work: impl FnOnce(&mut Command) -> Result<String>) -> Result<String> {
         let mut local = Command::new("timeout");
-        local.args(["--signal=KILL", "60"]).envs(self.driver.clone());
+        local
+            .args(["--signal=KILL", "60"])
+            .envs(self.driver.clone());
         match side {
             "native" => work(&mut local),
             "peer" => {
                 let mut server = Command::new(install::cache().join("pocl7/bin/pocld"));
-                server.args(["-a", "127.0.0.1", "-p", "10998"]).envs(self.driver.clone()).env("POCL_DISCOVERY", "0");
+                server
+                    .args(["-a", "127.0.0.1", "-p", "10998"])
+                    .envs(self.driver.clone())
+                    .env("POCL_DISCOVERY", "0");
                 let mut server = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
                 while output(Command::new("ss").args(["-Hltn", "sport = :10999"]))?.is_empty() {
                     ensure!(server.try_wait()?.is_none(), "the peer's server has exited");
@@ -134,7 +179,9 @@ impl Bench {
                 }
                 // Its client hangs unless standard input is open and idle.
                 let (idle, _writer) = std::io::pipe()?;
-                local.env("POCL_DEVICES", "remote").env("POCL_REMOTE0_PARAMETERS", "127.0.0.1:10998/0");
+                local
+                    .env("POCL_DEVICES", "remote")
+                    .env("POCL_REMOTE0_PARAMETERS", "127.0.0.1:10998/0");
                 let figures = work(local.env("POCL_DISCOVERY", "0").stdin(idle));
                 server.kill().and_then(|()| server.wait())?;
                 figures
@@ -149,21 +196,42 @@ impl Bench {
 
     fn links(&self, clbench: &Path, wide: &Path) -> Result<()> {
         let mut table = Table::default();
-        let far = Link { round_trip: Duration::from_millis(10), bytes_per_second: 1e10 };
-        let narrow = Link { round_trip: Duration::ZERO, bytes_per_second: 125e6 };
-        for (side, link, port) in [("10 ms away", far, "127.0.0.1:7000"), ("at 1 Gbit/s", narrow, "127.0.0.1:7001")] {
+        let far = Link {
+            round_trip: Duration::from_millis(10),
+            bytes_per_second: 1e10,
+        };
+        let narrow = Link {
+            round_trip: Duration::ZERO,
+            bytes_per_second: 125e6,
+        };
+        for (side, link, port) in [
+            ("10 ms away", far, "127.0.0.1:7000"),
+            ("at 1 Gbit/s", narrow, "127.0.0.1:7001"),
+        ] {
             let provider = ["--listen", port, "--advertise", &link.to(port)?];
             let pool = Pool::start(&self.ldgpu, &self.driver, &[], &provider)?;
             let hub = link.to(pool.address.clone().leak())?;
             let run = || {
                 thread::sleep(Duration::from_millis(500));
                 let mut run = pool.client();
-                run.args(["run", "--route", "direct", "--"]).env("LDGPU_HUB", &hub);
+                run.args(["run", "--route", "direct", "--"])
+                    .env("LDGPU_HUB", &hub);
                 run
             };
             for _ in 0..self.rounds {
-                table.read(side, &output(run().arg(clbench).args(["-s", "0.2"]).args(SMALL.split(' ')))?);
-                table.read(side, &output(run().arg(wide).args(["write_noise", "write_sparse"]))?);
+                table.read(
+                    side,
+                    &output(
+                        run()
+                            .arg(clbench)
+                            .args(["-s", "0.2"])
+                            .args(SMALL.split(' ')),
+                    )?,
+                );
+                table.read(
+                    side,
+                    &output(run().arg(wide).args(["write_noise", "write_sparse"]))?,
+                );
             }
         }
         table.print("links");
@@ -173,52 +241,126 @@ impl Bench {
     fn programs(&self, python: &Path) -> Result<()> {
         let ffmpeg = "ffmpeg -nostdin -init_hw_device opencl=cl:0.0 -filter_hw_device cl -f lavfi -i testsrc2=640x360 \
                       -frames:v 20 -vf format=rgba,hwupload,sobel_opencl,hwdownload,format=rgba -f null -";
-        let arrays = [python.join("bin/python"), crate::root().join("xtask/programs/arrays.py")];
+        let arrays = [
+            python.join("bin/python"),
+            crate::root().join("xtask/programs/arrays.py"),
+        ];
         let programs: [(_, Vec<PathBuf>); 3] = [
             ("clblast_xaxpy", vec!["clblast_test_xaxpy".into()]),
-            ("ffmpeg_sobel", ffmpeg.split_whitespace().map(PathBuf::from).collect()),
+            (
+                "ffmpeg_sobel",
+                ffmpeg.split_whitespace().map(PathBuf::from).collect(),
+            ),
             ("pyopencl_arrays", arrays.into()),
         ];
         let time = |side, name, program: &[PathBuf]| {
             self.on(side, |command| {
                 let began = Instant::now();
-                let status = command.args(program).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
-                Ok(if status.success() { format!("{name} {} s\n", began.elapsed().as_secs_f64()) } else { String::new() })
+                let status = command
+                    .args(program)
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .status()?;
+                Ok(if status.success() {
+                    format!("{name} {} s\n", began.elapsed().as_secs_f64())
+                } else {
+                    String::new()
+                })
             })
         };
-        let all = |side| programs.iter().map(|(name, program)| time(side, *name, program)).collect::<Result<String>>();
+        let all = |side| {
+            programs
+                .iter()
+                .map(|(name, program)| time(side, *name, program))
+                .collect::<Result<String>>()
+        };
         // Compile caches are filled first.
-        ["native", "direct"].into_iter().try_for_each(|side| all(side).map(drop))?;
+        ["native", "direct"]
+            .into_iter()
+            .try_for_each(|side| all(side).map(drop))?;
         self.compare(all)?.print("programs");
         for (name, program) in &programs {
-            let report = self.pool.client().args(["run", "--stats", "--"]).args(program).output()?.stderr;
-            let is_cost = |line: &&str| ["  sent", "  received", "  round trips"].iter().any(|start| line.starts_with(start));
-            println!("{name}:{}", String::from_utf8_lossy(&report).lines().filter(is_cost).collect::<String>());
+            let report = self
+                .pool
+                .client()
+                .args(["run", "--stats", "--"])
+                .args(program)
+                .output()?
+                .stderr;
+            let is_cost = |line: &&str| {
+                ["  sent", "  received", "  round trips"]
+                    .iter()
+                    .any(|start| line.starts_with(start))
+            };
+            println!(
+                "{name}:{}",
+                String::from_utf8_lossy(&report)
+                    .lines()
+                    .filter(is_cost)
+                    .collect::<String>()
+            );
         }
         Ok(())
     }
 
     fn load(&self, wide: &Path) -> Result<()> {
-        let mut idle = self.pool.client().args(["run", "--"]).arg(wide).arg("idle").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut idle = self
+            .pool
+            .client()
+            .args(["run", "--"])
+            .arg(wide)
+            .arg("idle")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
         BufReader::new(idle.stdout.take().context("no output")?).read_line(&mut String::new())?;
         thread::sleep(Duration::from_secs(2));
         let roots: Vec<_> = self.pool.processes().chain([idle.id()]).collect();
-        let used = || roots.iter().map(|root| nanoseconds_used(*root)).sum::<u64>();
+        let used = || {
+            roots
+                .iter()
+                .map(|root| nanoseconds_used(*root))
+                .sum::<u64>()
+        };
         let before = used();
         thread::sleep(Duration::from_secs(10));
-        println!("\nIdle, the hub, provider, workers and client together use {:.3}% of one core.", (used() - before) as f64 / 1e8);
+        println!(
+            "\nIdle, the hub, provider, workers and client together use {:.3}% of one core.",
+            (used() - before) as f64 / 1e8
+        );
         idle.stdin.take();
         idle.wait()?;
         let never = [self.driver.clone(), vec![("LDGPU_SPIN", "0".into())]].concat();
         let never = Pool::start(&self.ldgpu, &never, &[], &["--pass-env", "LDGPU_SPIN"])?;
-        let hog = |_| Command::new("sh").args(["-c", "while :; do :; done"]).spawn();
-        let hogs: Vec<Child> = (0..thread::available_parallelism()?.get()).map(hog).collect::<Result<_, _>>()?;
+        let hog = |_| {
+            Command::new("sh")
+                .args(["-c", "while :; do :; done"])
+                .spawn()
+        };
+        let hogs: Vec<Child> = (0..thread::available_parallelism()?.get())
+            .map(hog)
+            .collect::<Result<_, _>>()?;
         let mut table = Table::default();
-        for (side, pool, spin) in [("as shipped", &self.pool, "1"), ("never spinning", &never, "0")].into_iter().cycle().take(2 * self.rounds) {
-            let figures = output(pool.client().args(["run", "--"]).arg(wide).args(["launch_wait", "launch_p99"]).env("LDGPU_SPIN", spin));
+        for (side, pool, spin) in [
+            ("as shipped", &self.pool, "1"),
+            ("never spinning", &never, "0"),
+        ]
+        .into_iter()
+        .cycle()
+        .take(2 * self.rounds)
+        {
+            let figures = output(
+                pool.client()
+                    .args(["run", "--"])
+                    .arg(wide)
+                    .args(["launch_wait", "launch_p99"])
+                    .env("LDGPU_SPIN", spin),
+            );
             table.read(side, &figures.unwrap_or_default());
         }
-        hogs.into_iter().try_for_each(|mut hog| hog.kill().and_then(|()| hog.wait().map(drop)))?;
+        hogs.into_iter()
+            .try_for_each(|mut hog| hog.kill().and_then(|()| hog.wait().map(drop)))?;
         table.print("with every core busy");
         Ok(())
     }
@@ -228,8 +370,22 @@ impl Bench {
 fn nanoseconds_used(process: u32) -> u64 {
     let of_thread = |thread: fs::DirEntry| {
         let numbers = |file| fs::read_to_string(thread.path().join(file)).unwrap_or_default();
-        let children = numbers("children").split_whitespace().flat_map(str::parse).map(nanoseconds_used).sum::<u64>();
-        children + numbers("schedstat").split(' ').next().and_then(|time| time.parse().ok()).unwrap_or(0)
+        let children = numbers("children")
+            .split_whitespace()
+            .flat_map(str::parse)
+            .map(nanoseconds_used)
+            .sum::<u64>();
+        children
+            + numbers("schedstat")
+                .split(' ')
+                .next()
+                .and_then(|time| time.parse().ok())
+                .unwrap_or(0)
     };
-    fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten().map(of_thread).sum()
+    fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(of_thread)
+        .sum()
 }

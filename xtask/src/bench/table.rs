@@ -23,7 +23,10 @@ impl Table {
                 if !self.cases.iter().any(|(known, _)| known == case) {
                     self.cases.push((case.to_owned(), unit.to_owned()));
                 }
-                self.samples.entry((case.to_owned(), side)).or_default().push(figure);
+                self.samples
+                    .entry((case.to_owned(), side))
+                    .or_default()
+                    .push(figure);
             }
         }
     }
@@ -38,21 +41,49 @@ impl Table {
     pub(super) fn gains(&self, side: &'static str) -> Vec<(&str, Option<f64>)> {
         let gain = |case, unit: &str| {
             let ratio = self.median(case, "peer")? / self.median(case, side)?;
-            Some(if unit.ends_with("/s") { 1.0 / ratio } else { ratio })
+            Some(if unit.ends_with("/s") {
+                1.0 / ratio
+            } else {
+                ratio
+            })
         };
-        self.cases.iter().map(|(case, unit)| (case.as_str(), gain(case, unit))).collect()
+        self.cases
+            .iter()
+            .map(|(case, unit)| (case.as_str(), gain(case, unit)))
+            .collect()
     }
 
     /// Prints it in Markdown. A dash is a side that failed or hung in every round.
     pub(super) fn print(&self, title: &str) {
-        let compared = if self.sides.contains(&"peer") { &["direct", "relay"][..] } else { &[] };
+        let compared = if self.sides.contains(&"peer") {
+            &["direct", "relay"][..]
+        } else {
+            &[]
+        };
         let ratios = compared.iter().map(|side| format!("{side} against peer"));
-        let heads: Vec<_> = self.sides.iter().map(|side| (*side).to_owned()).chain(ratios).collect();
-        println!("\n| {title} | {} |\n|---|{}", heads.join(" | "), "--:|".repeat(heads.len()));
+        let heads: Vec<_> = self
+            .sides
+            .iter()
+            .map(|side| (*side).to_owned())
+            .chain(ratios)
+            .collect();
+        println!(
+            "\n| {title} | {} |\n|---|{}",
+            heads.join(" | "),
+            "--:|".repeat(heads.len())
+        );
         for (row, (case, unit)) in self.cases.iter().enumerate() {
-            let figures = self.sides.iter().map(|side| self.median(case, side).map(rounded));
-            let gains = compared.iter().map(|side| Some(rounded(self.gains(side)[row].1?) + "x"));
-            let cells: Vec<_> = figures.chain(gains).map(|cell| cell.unwrap_or_else(|| "-".into())).collect();
+            let figures = self
+                .sides
+                .iter()
+                .map(|side| self.median(case, side).map(rounded));
+            let gains = compared
+                .iter()
+                .map(|side| Some(rounded(self.gains(side)[row].1?) + "x"));
+            let cells: Vec<_> = figures
+                .chain(gains)
+                .map(|cell| cell.unwrap_or_else(|| "-".into()))
+                .collect();
             println!("| `{case}` {unit} | {} |", cells.join(" | "));
         }
     }
@@ -71,10 +102,19 @@ impl Table {
         );
         for (side, colour, offset) in [("direct", "teal", 38), ("relay", "gray", 50)] {
             for (row, (case, gain)) in self.gains(side).into_iter().enumerate() {
-                let (y, Some(gain)) = (offset + 30 * row, gain) else { continue };
+                let (y, Some(gain)) = (offset + 30 * row, gain) else {
+                    continue;
+                };
                 let (end, label) = (x(gain), rounded(gain));
-                svg += &format!("<path d=\"M170 {}H{end:.0}\" stroke=\"{colour}\" stroke-width=\"11\"/>", y + 6);
-                svg += &format!("<text x=\"{:.0}\" y=\"{}\">{label}x</text>\n", end.max(170.0) + 4.0, y + 10);
+                svg += &format!(
+                    "<path d=\"M170 {}H{end:.0}\" stroke=\"{colour}\" stroke-width=\"11\"/>",
+                    y + 6
+                );
+                svg += &format!(
+                    "<text x=\"{:.0}\" y=\"{}\">{label}x</text>\n",
+                    end.max(170.0) + 4.0,
+                    y + 10
+                );
                 if side == "direct" {
                     svg += &format!("<text x=\"10\" y=\"{}\">{case}</text>\n", y + 16);
                 }
@@ -86,6 +126,9 @@ impl Table {
 
 /// To three significant digits.
 fn rounded(figure: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0].iter().filter(|bound| figure < **bound).count();
+    let decimals = [100.0, 10.0, 1.0]
+        .iter()
+        .filter(|bound| figure < **bound)
+        .count();
     format!("{figure:.decimals$}")
 }

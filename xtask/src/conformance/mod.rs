@@ -89,43 +89,77 @@ struct Bench<'a> {
 }
 
 pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
-    let ldgpu = options.ldgpu.clone().map_or_else(|| pool::build(shell), |path| Ok(path.canonicalize()?))?;
-    let driver_name = options.driver.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let ldgpu = options
+        .ldgpu
+        .clone()
+        .map_or_else(|| pool::build(shell), |path| Ok(path.canonicalize()?))?;
+    let driver_name = options
+        .driver
+        .to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default();
     let work = shell.create_dir(crate::target().join("conformance").join(&driver_name))?;
     let (mut jobs, mut hidden) = suites::gather(shell, options, &work)?;
-    jobs.retain(|job| options.only.is_empty() || options.only.iter().any(|text| job.name.contains(text)));
+    jobs.retain(|job| {
+        options.only.is_empty() || options.only.iter().any(|text| job.name.contains(text))
+    });
     ensure!(!jobs.is_empty(), "no job matches");
     hidden.push(work.clone());
     let driver = options.driver.install(shell)?;
-    let bench = Bench { options, pool: Pool::start(&ldgpu, &driver, &hidden, &[])?, driver, work };
+    let bench = Bench {
+        options,
+        pool: Pool::start(&ldgpu, &driver, &hidden, &[])?,
+        driver,
+        work,
+    };
     let (queue, results) = (Mutex::new(jobs.iter()), Mutex::new(Vec::new()));
     std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(4) {
+        for _ in 0..std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(4)
+        {
             scope.spawn(|| {
                 while let Some(job) = queue.lock().ok().and_then(|mut queue| queue.next()) {
                     let compared = bench.compare(job);
-                    results.lock().iter_mut().zip([compared]).for_each(|(results, compared)| results.push(compared));
+                    results
+                        .lock()
+                        .iter_mut()
+                        .zip([compared])
+                        .for_each(|(results, compared)| results.push(compared));
                 }
             });
         }
     });
     let cases: Vec<_> = results.into_inner()?.into_iter().collect::<Result<_>>()?;
-    report(&driver_name, cases.into_iter().flatten().collect(), &bench.work)
+    report(
+        &driver_name,
+        cases.into_iter().flatten().collect(),
+        &bench.work,
+    )
 }
 
 impl Bench<'_> {
     /// For each case: whether it passed through ldgpu every time, and whether it was lost.
     fn compare(&self, job: &Job) -> Result<Vec<(String, (bool, bool))>> {
-        let remote: Vec<_> = (0..self.options.repeat).map(|round| self.run(job, Some(round))).collect::<Result<_>>()?;
-        let plain_pass = |verdicts: &Verdicts| verdicts.len() == 1 && verdicts.values().all(|verdict| *verdict == Verdict::Pass(String::new()));
+        let remote: Vec<_> = (0..self.options.repeat)
+            .map(|round| self.run(job, Some(round)))
+            .collect::<Result<_>>()?;
+        let plain_pass = |verdicts: &Verdicts| {
+            verdicts.len() == 1
+                && verdicts
+                    .values()
+                    .all(|verdict| *verdict == Verdict::Pass(String::new()))
+        };
         let native = match remote.first() {
             Some(first) if self.options.lazy && remote.iter().all(plain_pass) => first.clone(),
             _ => self.run(job, None)?,
         };
         let compare = |(case, native): (String, Verdict)| {
             let through = || remote.iter().map(|verdicts| verdicts.get(&case));
-            let lost = matches!(native, Verdict::Pass(_)) && through().any(|verdict| verdict != Some(&native));
-            let passed = !lost && through().all(|verdict| matches!(verdict, Some(Verdict::Pass(_))));
+            let lost = matches!(native, Verdict::Pass(_))
+                && through().any(|verdict| verdict != Some(&native));
+            let passed =
+                !lost && through().all(|verdict| matches!(verdict, Some(Verdict::Pass(_))));
             if lost {
                 eprintln!("lost: {case}");
             }
@@ -142,44 +176,90 @@ impl Bench<'_> {
         };
         match round {
             Some(_) => command.args(["run", "--route", &self.options.route, "--"]),
-            None => command.envs(self.driver.clone()).env("POCL_CACHE_DIR", self.work.join("cache")),
+            None => command
+                .envs(self.driver.clone())
+                .env("POCL_CACHE_DIR", self.work.join("cache")),
         };
         // The limit is for hangs. It is wider through ldgpu, so that a case near it is not lost by chance.
         let seconds = job.seconds * if round.is_some() { 2 } else { 1 };
         let side = round.map_or("native".to_owned(), |round| format!("ldgpu{round}"));
-        let path = self.work.join(format!("{}.{side}.log", job.name.replace('/', "-")));
+        let path = self
+            .work
+            .join(format!("{}.{side}.log", job.name.replace('/', "-")));
         let log = File::create(&path)?;
-        command.args(["timeout", "--kill-after=5", &seconds.to_string()]).args(&job.command);
-        command.current_dir(job.folder.as_ref().unwrap_or(&self.work)).env("XDG_CACHE_HOME", self.work.join(format!("cache-{side}")));
-        let status = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).status()?;
+        command
+            .args(["timeout", "--kill-after=5", &seconds.to_string()])
+            .args(&job.command);
+        command
+            .current_dir(job.folder.as_ref().unwrap_or(&self.work))
+            .env("XDG_CACHE_HOME", self.work.join(format!("cache-{side}")));
+        let status = command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .status()?;
         let verdicts = (job.judge)(&String::from_utf8_lossy(&fs::read(path)?), status.success());
-        Ok(verdicts.into_iter().map(|(case, verdict)| (format!("{}/{case}", job.name).trim_end_matches('/').to_owned(), verdict)).collect())
+        Ok(verdicts
+            .into_iter()
+            .map(|(case, verdict)| {
+                (
+                    format!("{}/{case}", job.name)
+                        .trim_end_matches('/')
+                        .to_owned(),
+                    verdict,
+                )
+            })
+            .collect())
     }
 }
 
 fn report(driver: &str, cases: BTreeMap<String, (bool, bool)>, work: &Path) -> Result<()> {
-    let known: Vec<&str> = (KNOWN.lines().filter_map(|line| line.split_once(" : ")?.0.split_once(' ')))
-        .filter_map(|(drivers, case)| drivers.split(',').any(|name| name == driver).then_some(case.trim()))
-        .collect();
+    let known: Vec<&str> = (KNOWN
+        .lines()
+        .filter_map(|line| line.split_once(" : ")?.0.split_once(' ')))
+    .filter_map(|(drivers, case)| {
+        drivers
+            .split(',')
+            .any(|name| name == driver)
+            .then_some(case.trim())
+    })
+    .collect();
     let (mut suites, mut surprises) = (BTreeMap::<_, Tally>::new(), Vec::new());
     for (case, (passed, lost)) in cases {
-        let tally = suites.entry(case.split('/').next().unwrap_or_default().to_owned()).or_default();
+        let tally = suites
+            .entry(case.split('/').next().unwrap_or_default().to_owned())
+            .or_default();
         tally.cases += 1;
         tally.passed += usize::from(passed);
         match (lost, known.contains(&case.as_str())) {
             (true, false) => surprises.push(format!("lost: {case}")),
-            (false, true) if passed => surprises.push(format!("passes, but is listed in known.txt: {case}")),
+            (false, true) if passed => {
+                surprises.push(format!("passes, but is listed in known.txt: {case}"))
+            }
             _ => {}
         }
         tally.lost.extend(lost.then_some(case));
     }
-    println!("{driver:<12} {:>6} {:>14} {:>19}", "cases", "pass by ldgpu", "pass only natively");
+    println!(
+        "{driver:<12} {:>6} {:>14} {:>19}",
+        "cases", "pass by ldgpu", "pass only natively"
+    );
     for (suite, tally) in &suites {
-        println!("{suite:<12} {:>6} {:>14} {:>19}", tally.cases, tally.passed, tally.lost.len());
+        println!(
+            "{suite:<12} {:>6} {:>14} {:>19}",
+            tally.cases,
+            tally.passed,
+            tally.lost.len()
+        );
         if tally.passed == 0 {
             surprises.push(format!("nothing passes in {suite}"));
         }
     }
-    ensure!(surprises.is_empty(), "{}\nhint: each job's output is in {}", surprises.join("\n"), work.display());
+    ensure!(
+        surprises.is_empty(),
+        "{}\nhint: each job's output is in {}",
+        surprises.join("\n"),
+        work.display()
+    );
     Ok(())
 }

@@ -8,6 +8,10 @@ use serde_bytes::ByteBuf;
 
 use crate::{Outcome, VERSION, cl};
 
+/// The device queries of `cl_khr_spirv_queries` whose results are pointers to strings. [`Facts`] hold
+/// the strings themselves, one after another.
+pub const STRING_LISTS: [u32; 2] = [0x12B9, 0x12BA];
+
 /// A driver's answers to the queries on one object, by parameter name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Facts(pub BTreeMap<u32, Outcome<ByteBuf>>);
@@ -90,7 +94,12 @@ mod tests {
 
     #[test]
     fn another_release_s_description_gives_its_version() {
-        let description = PlatformDescription { facts: Facts::default(), devices: Vec::new(), cores: 3, memory_limit: None };
+        let description = PlatformDescription {
+            facts: Facts::default(),
+            devices: Vec::new(),
+            cores: 3,
+            memory_limit: None,
+        };
         let mut bytes = description.encode().unwrap();
         assert_eq!(PlatformDescription::decode(&bytes).unwrap().cores, 3);
         assert_eq!(PlatformDescription::decode(&bytes[..2]).unwrap_err(), None);

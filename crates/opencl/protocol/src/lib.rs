@@ -17,7 +17,7 @@ mod message;
 mod program;
 pub mod settings;
 
-pub use description::{DeviceDescription, Facts, PlatformDescription};
+pub use description::{DeviceDescription, Facts, PlatformDescription, STRING_LISTS};
 pub use geometry::{Area, CHUNK, Place, Target};
 pub use id::*;
 pub use image::ImageShape;

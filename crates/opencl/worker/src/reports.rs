@@ -182,7 +182,10 @@ impl Session {
         } = entry;
         let timed = queue.profiling && report.is_some();
         let (outcome, times) = match &wait {
-            Wait::Event(event) => (event.wait(), timed.then(|| event.times())),
+            Wait::Event(event) => (
+                queue.context.staging.wait(event),
+                timed.then(|| event.times()),
+            ),
             Wait::Queue => (queue.handle.finish(), None),
             Wait::Ended(outcome, times) => (*outcome, *times),
             Wait::Report(id) => {

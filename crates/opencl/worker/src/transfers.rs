@@ -207,7 +207,7 @@ impl Route {
             command.write(spot, area.region, block)
         };
         let event = event?.ok_or(cl::CL_OUT_OF_RESOURCES)?;
-        event.wait()?;
+        self.queue.context.staging.wait(&event)?;
         Ok(self.queue.profiling.then(|| event.times()))
     }
 }

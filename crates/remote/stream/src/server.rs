@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use ldgpu_link::{Acceptor, Incoming};
+use ldgpu_link::{Acceptor, Connection};
 
 use crate::frame::Kind;
 use crate::wire::Wire;
@@ -70,20 +70,19 @@ impl Server {
             self.assigned.get_or_init(Instant::now);
             let server = self.clone();
             // A connection that cannot be taken is dropped, and the client dials again.
-            let _ = thread::Builder::new().spawn(move || server.greet(incoming));
+            let _ = thread::Builder::new().spawn(move || server.greet(incoming.handshake().ok()?));
         }
         self.dismissed.get_or_init(|| ());
         let _ = self.keeper.send(());
     }
 
-    fn greet(&self, incoming: Incoming) -> Option<()> {
-        let mut wire = Wire::new(incoming.handshake().ok()?);
+    fn greet(&self, connection: Connection) -> Option<()> {
+        let mut wire = Wire::new(connection);
         let version = wire.greeting(Kind::Version)?;
         wire.frame(Kind::Version, self.version);
         if version != self.version {
             // The client names both versions and hangs up. Closing first could reset the answer away.
             wire.transmit(&mut 0).ok()?;
-            while wire.greeting(Kind::Lane).is_some() {}
             thread::sleep(TICK);
             return None;
         }
@@ -143,5 +142,74 @@ impl Server {
                 return Ending::Vanished;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use ldgpu_link::keys::Secret;
+    use ldgpu_link::{Route, tls};
+
+    use super::*;
+    use crate::Payload;
+
+    fn established(mut socket: TcpStream, mut tls: rustls::Connection) -> Connection {
+        tls.complete_io(&mut socket).unwrap();
+        Connection {
+            socket,
+            tls,
+            route: Route::Direct,
+        }
+    }
+
+    /// What a client of this version hears from a worker of version 2 that echoes one number.
+    fn exchange(version: u64) -> Result<(u32, usize), Lost> {
+        let (secret, (keeper, _alarms)) = (Secret::generate().unwrap(), mpsc::channel());
+        let key = secret.public_key().unwrap();
+        let echo = |_, lane: Arc<Lane>| {
+            let (number, _): (u32, _) = lane.claim().receive().unwrap();
+            lane.send(&number, Payload::NONE);
+            lane.flush();
+        };
+        let (lanes, assigned, dismissed) = Default::default();
+        let server = Server {
+            version: 2,
+            grace: TICK,
+            lanes,
+            serve: Box::new(echo),
+            keeper: keeper.clone(),
+            assigned,
+            dismissed,
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        thread::scope(|scope| {
+            let tls =
+                rustls::ServerConnection::new(tls::server(&secret, Some(key)).unwrap()).unwrap();
+            scope.spawn(|| server.greet(established(listener.accept().unwrap().0, tls.into())));
+            let tls =
+                rustls::ClientConnection::new(tls::client(&secret, key).unwrap(), tls::no_name())
+                    .unwrap();
+            let mut wire = Wire::new(established(socket, tls.into()));
+            wire.frame(Kind::Version, version);
+            wire.frame(Kind::Lane, 1 << 8);
+            let lane = Lane::new(true, true, version, keeper).unwrap();
+            lane.with_state(|state| state.attach(wire, 1));
+            lane.send(&7u32, Payload::NONE);
+            lane.claim().receive()
+        })
+    }
+
+    #[test]
+    fn a_mismatch_names_both_versions() {
+        assert_eq!(exchange(2).unwrap(), (7, 0));
+        let message = exchange(1).unwrap_err().0;
+        assert!(
+            message.starts_with(
+                "the client speaks protocol version 1 and the provider speaks version 2"
+            )
+        );
     }
 }

@@ -12,7 +12,8 @@ const PREEMPTED: Duration = Duration::from_millis(1);
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
-static ALLOWED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("LDGPU_SPIN").is_none_or(|value| value != "0"));
+static ALLOWED: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("LDGPU_SPIN").is_none_or(|value| value != "0"));
 
 #[derive(Default)]
 pub(crate) struct Spin {

@@ -84,22 +84,11 @@ pub(super) fn survey(limits: &WorkerLimits) -> Result<()> {
     rustix::stdio::dup2_stdout(std::io::stderr())?;
     let before = mapped_files()?;
     let platforms = ldgpu_opencl_worker::describe(limits.memory_limit)?;
-    let mut survey: Survey = (platforms, &mapped_files()? - &before);
-    survey.1.extend(vendor_files());
+    let survey: Survey = (platforms, &mapped_files()? - &before);
     Ok(std::io::Write::write_all(
         &mut &result,
         &postcard::to_stdvec(&survey)?,
     )?)
-}
-
-/// The `.icd` files that the environment names, singly or by their folder.
-fn vendor_files() -> impl Iterator<Item = PathBuf> {
-    let named = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"].into_iter().filter_map(std::env::var_os);
-    let with_entries = |path: OsString| {
-        let entries = std::fs::read_dir(&path).into_iter().flatten().flatten();
-        entries.map(|entry| entry.path()).chain([path.into()])
-    };
-    named.flat_map(with_entries).filter(|path| path.extension().is_some_and(|ending| ending == "icd"))
 }
 
 fn mapped_files() -> Result<BTreeSet<PathBuf>> {

@@ -9,9 +9,18 @@ use crate::support::*;
 
 /// Runs a scenario on both sides, and returns what it printed on each.
 #[track_caller]
-fn on_both(pool: &Pool, arguments: &[&str], change: impl Fn(&mut Command) -> &mut Command) -> String {
-    let [native, remote] = [Command::new("env"), pool.run(&[])]
-        .map(|mut side| succeed(change(side.args(["timeout", "300"]).arg(program("corners")).args(arguments))));
+fn on_both(
+    pool: &Pool,
+    arguments: &[&str],
+    change: impl Fn(&mut Command) -> &mut Command,
+) -> String {
+    let [native, remote] = [Command::new("env"), pool.run(&[])].map(|mut side| {
+        succeed(change(
+            side.args(["timeout", "300"])
+                .arg(program("corners"))
+                .args(arguments),
+        ))
+    });
     assert_eq!(native, remote);
     remote
 }
@@ -36,7 +45,10 @@ fn arguments_are_right_from_source_and_from_another_process_s_binary() {
     let pool = Pool::with_provider();
     let binary = pool.home("binary");
     for scenario in ["arguments", "arguments_from_binary"] {
-        assert_eq!(on_both(&pool, &[scenario], |command| command.arg(&binary)), "passed\n");
+        assert_eq!(
+            on_both(&pool, &[scenario], |command| command.arg(&binary)),
+            "passed\n"
+        );
     }
 }
 
@@ -44,7 +56,10 @@ fn arguments_are_right_from_source_and_from_another_process_s_binary() {
 fn kernels_print_in_order_to_the_current_standard_output() {
     let pool = Pool::with_provider();
     let file = pool.home("printed");
-    assert_eq!(on_both(&pool, &["prints_in_order"], |command| command.arg(&file)), "kernel 1\nhost\nkernel 2\nhost\npassed\n");
+    assert_eq!(
+        on_both(&pool, &["prints_in_order"], |command| command.arg(&file)),
+        "kernel 1\nhost\nkernel 2\nhost\npassed\n"
+    );
     assert_eq!(fs::read_to_string(file).unwrap(), "kernel 3\nhost\n");
 }
 
@@ -54,7 +69,11 @@ fn the_clients_headers_are_included_however_they_are_named() {
     let pool = Pool::with_provider();
     let root = pool.home("headers");
     fs::create_dir_all(root.join("deep/er")).unwrap();
-    fs::write(root.join("here.h"), "#define A 1\r\n#include \"deep/er/nested.h\"\r\n").unwrap();
+    fs::write(
+        root.join("here.h"),
+        "#define A 1\r\n#include \"deep/er/nested.h\"\r\n",
+    )
+    .unwrap();
     fs::write(root.join("deep/er/nested.h"), "#include \"../beside.h\"\n").unwrap();
     fs::write(root.join("deep/beside.h"), "#define B 20\n").unwrap();
     fs::write(root.join("deep/er/searched.h"), "#define C 300\n").unwrap();
@@ -64,15 +83,23 @@ fn the_clients_headers_are_included_however_they_are_named() {
     // A changed header must not be answered from a cache.
     for thousands in [4, 5] {
         fs::write(root.join("built.h"), format!("#define D {thousands}000\n")).unwrap();
-        let printed = on_both(&pool, &["includes", source], |command| command.current_dir(&root).env("OPTIONS", &options));
+        let printed = on_both(&pool, &["includes", source], |command| {
+            command.current_dir(&root).env("OPTIONS", &options)
+        });
         assert_eq!(printed, format!("{thousands}321\npassed\n"));
     }
     let mut run = pool.run(&[]);
-    run.arg(program("corners")).args(["includes", "#include \"it.h\""]).env("OPTIONS", "-I \"my headers\"").current_dir(&root);
+    run.arg(program("corners"))
+        .args(["includes", "#include \"it.h\""])
+        .env("OPTIONS", "-I \"my headers\"")
+        .current_dir(&root);
     fs::create_dir(root.join("my headers")).unwrap();
     fs::write(root.join("my headers/it.h"), "#error wrong\n").unwrap();
     let log = String::from_utf8(run.output().unwrap().stderr).unwrap();
-    assert!(log.contains(&format!("{}/my headers/it.h:1", root.display())), "{log}");
+    assert!(
+        log.contains(&format!("{}/my headers/it.h:1", root.display())),
+        "{log}"
+    );
 }
 
 #[test]
@@ -92,11 +119,16 @@ fn clinfo_differs_from_native_only_in_the_named_fields() {
             let (name, value) = rest.split_once(' ').unwrap_or((rest, ""));
             Some((format!("{} {name}", place.trim()), value.trim().to_owned()))
         };
-        succeed(command.args(["clinfo", "--raw"])).lines().filter_map(field).collect()
+        succeed(command.args(["clinfo", "--raw"]))
+            .lines()
+            .filter_map(field)
+            .collect()
     };
     // PoCL derives its sizes from the memory that is free, and reads the processor's current speed.
     let mut pool = Pool::new(&[]);
-    pool.provider = Some(Daemon::provider(pool.provider_command("gpu").env("POCL_MEMORY_LIMIT", "1")));
+    pool.provider = Some(Daemon::provider(
+        pool.provider_command("gpu").env("POCL_MEMORY_LIMIT", "1"),
+    ));
     let native = fields(Command::new("env").env("POCL_MEMORY_LIMIT", "1"));
     assert!(native.len() > 100);
     for route in ROUTES {
@@ -104,8 +136,14 @@ fn clinfo_differs_from_native_only_in_the_named_fields() {
         for key in native.keys().chain(remote.keys()) {
             let name = key.rsplit(' ').next().unwrap();
             // `clinfo` asks for these only with an extension that is not forwarded.
-            let follows = name.contains("COMMAND_BUFFER") || name == "CL_DEVICE_MAX_CLOCK_FREQUENCY";
-            assert!(follows || DIFFERENT.contains(&name) || native.get(key) == remote.get(key), "{key}: {:?}, natively {:?}", remote.get(key), native.get(key));
+            let follows =
+                name.contains("COMMAND_BUFFER") || name == "CL_DEVICE_MAX_CLOCK_FREQUENCY";
+            assert!(
+                follows || DIFFERENT.contains(&name) || native.get(key) == remote.get(key),
+                "{key}: {:?}, natively {:?}",
+                remote.get(key),
+                native.get(key)
+            );
         }
         assert!(remote[" CL_PLATFORM_VERSION"].ends_with(" (ldgpu: gpu)"));
     }

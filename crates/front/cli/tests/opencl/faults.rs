@@ -14,34 +14,51 @@ fn survives_resets(route: &str, cuts: usize) {
     proxy.cut(cuts);
     while proxy.cuts_left() > 0 {
         let left = proxy.cuts_left();
-        eventually("the next reset", || (proxy.cuts_left() < left || !program.is_running()).then_some(()));
+        eventually("the next reset", || {
+            (proxy.cuts_left() < left || !program.is_running()).then_some(())
+        });
         assert!(program.is_running());
     }
     let output = passes(program);
-    assert!(statistic(&output, "connections") > cuts as u64 / 3, "{output}");
+    assert!(
+        statistic(&output, "connections") > cuts as u64 / 3,
+        "{output}"
+    );
     assert!(!output.contains("ldgpu: lost"), "{output}");
 }
 
 #[test]
 fn every_command_runs_once_across_resets() {
-    ROUTES.into_iter().for_each(|route| survives_resets(route, 60));
+    ROUTES
+        .into_iter()
+        .for_each(|route| survives_resets(route, 60));
 }
 
 #[test]
 #[ignore = "slow: a thousand resets on each route"]
 fn every_command_runs_once_across_a_thousand_resets() {
-    ROUTES.into_iter().for_each(|route| survives_resets(route, 1000));
+    ROUTES
+        .into_iter()
+        .for_each(|route| survives_resets(route, 1000));
 }
 
 #[test]
 fn every_waiter_wakes_when_the_worker_is_killed() {
     let pool = Pool::with_provider();
     for route in ROUTES {
-        eventually("no session is left", || pool.sessions().is_empty().then_some(()));
-        let program = start(&mut scenario(pool.run(&["--route", route]), &["loses_its_worker"]));
+        eventually("no session is left", || {
+            pool.sessions().is_empty().then_some(())
+        });
+        let program = start(&mut scenario(
+            pool.run(&["--route", route]),
+            &["loses_its_worker"],
+        ));
         signal(worker(&pool), Signal::KILL);
         let output = passes(program);
-        assert!(output.contains("lost the session on gpu") && !output.contains("has not answered"), "{output}");
+        assert!(
+            output.contains("lost the session on gpu") && !output.contains("has not answered"),
+            "{output}"
+        );
     }
 }
 
@@ -51,7 +68,11 @@ fn silence_gets_a_notice_and_then_errors() {
     let program = start(&mut scenario(run, &["loses_its_worker"]));
     proxy.silence(true);
     let output = passes(program);
-    assert!(output.contains("gpu has not answered for 5 seconds") && output.contains("it has not answered for 7 seconds"), "{output}");
+    assert!(
+        output.contains("gpu has not answered for 5 seconds")
+            && output.contains("it has not answered for 7 seconds"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -77,10 +98,22 @@ fn a_kernel_that_crashes_is_an_error_and_harms_no_other_session() {
 fn outlasts_the_grace_period(seconds: u64) {
     let mut pool = Pool::new(&[]);
     pool.provider = Some(pool.provide("gpu", &["--grace", "4"]));
-    let stopped = ROUTES.map(|route| start(&mut scenario(pool.run(&["--route", route]), &["exactly_once"])));
-    stopped.iter().for_each(|program| signal(descendant(program.pid()), Signal::STOP));
-    succeed(&mut scenario(pool.run(&[]), &["runs_long", &seconds.to_string()]));
-    stopped.iter().for_each(|program| signal(descendant(program.pid()), Signal::CONT));
+    let stopped = ROUTES.map(|route| {
+        start(&mut scenario(
+            pool.run(&["--route", route]),
+            &["exactly_once"],
+        ))
+    });
+    stopped
+        .iter()
+        .for_each(|program| signal(descendant(program.pid()), Signal::STOP));
+    succeed(&mut scenario(
+        pool.run(&[]),
+        &["runs_long", &seconds.to_string()],
+    ));
+    stopped
+        .iter()
+        .for_each(|program| signal(descendant(program.pid()), Signal::CONT));
     sleep(Duration::from_millis(1500));
     for program in stopped {
         assert!(!passes(program).contains("ldgpu:"));
@@ -110,6 +143,8 @@ fn a_worker_goes_at_once_when_its_client_exits_and_after_the_grace_period_when_i
         } else {
             passes(program);
         }
-        eventually("the worker has gone", || (!Path::new(&process).exists()).then_some(()));
+        eventually("the worker has gone", || {
+            (!Path::new(&process).exists()).then_some(())
+        });
     }
 }

@@ -8,7 +8,10 @@ use crate::support::*;
 
 #[test]
 fn new_buffers_and_images_read_as_zeros() {
-    succeed(&mut scenario(Pool::with_provider().run(&[]), &["reads_as_zeros"]));
+    succeed(&mut scenario(
+        Pool::with_provider().run(&[]),
+        &["reads_as_zeros"],
+    ));
 }
 
 #[test]
@@ -22,12 +25,27 @@ fn programs_see_the_memory_cap_and_cannot_pass_it() {
 fn growth(name: &str, amount: u64) -> [u64; 3] {
     let pool = Pool::with_provider();
     let (input, mut go) = std::io::pipe().unwrap();
-    let mut program = Daemon::start(scenario(pool.run(&["--route", "relay"]), &[name, &amount.to_string()]).stdin(Stdio::from(input)));
+    let mut program = Daemon::start(
+        scenario(
+            pool.run(&["--route", "relay"]),
+            &[name, &amount.to_string()],
+        )
+        .stdin(Stdio::from(input)),
+    );
     program.wait_for("ready");
     let processes = [descendant(program.pid()), pool.hub.pid(), worker(&pool)];
-    let mebibytes = |field: &str| processes.map(|process| statistic(&std::fs::read_to_string(format!("/proc/{process}/status")).unwrap(), field) >> 10);
+    let mebibytes = |field: &str| {
+        processes.map(|process| {
+            statistic(
+                &std::fs::read_to_string(format!("/proc/{process}/status")).unwrap(),
+                field,
+            ) >> 10
+        })
+    };
     // The compiler has set a peak of its own.
-    processes.iter().for_each(|process| std::fs::write(format!("/proc/{process}/clear_refs"), "5").unwrap());
+    processes
+        .iter()
+        .for_each(|process| std::fs::write(format!("/proc/{process}/clear_refs"), "5").unwrap());
     let before = mebibytes("VmRSS:");
     go.write_all(b"\n").unwrap();
     while !program.log().contains("moved") {
@@ -60,11 +78,19 @@ fn moving_two_gibibytes_adds_little_memory() {
 
 #[test]
 fn released_objects_leave_memory_flat() {
-    assert!(growth("churns", 60_000).iter().all(|mebibytes| *mebibytes < 8));
+    assert!(
+        growth("churns", 60_000)
+            .iter()
+            .all(|mebibytes| *mebibytes < 8)
+    );
 }
 
 #[test]
 #[ignore = "slow: a million objects"]
 fn a_million_released_objects_leave_memory_flat() {
-    assert!(growth("churns", 1_000_000).iter().all(|mebibytes| *mebibytes < 8));
+    assert!(
+        growth("churns", 1_000_000)
+            .iter()
+            .all(|mebibytes| *mebibytes < 8)
+    );
 }

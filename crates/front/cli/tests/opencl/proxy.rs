@@ -25,13 +25,26 @@ impl Proxy {
     /// A pool in which every connection of a client's sessions passes through the proxy.
     pub(crate) fn in_pool(route: &str, options: &[&str]) -> (Self, Pool, std::process::Command) {
         let fuse = Mutex::new((fastrand::Rng::with_seed(7), 600_000));
-        let state = Arc::new(State { cuts: 0.into(), fuse, silent: false.into() });
-        let proxy = Self { listener: TcpListener::bind("127.0.0.1:0").unwrap(), state };
-        let (mut pool, own) = (Pool::new(&[]), proxy.listener.local_addr().unwrap().to_string());
+        let state = Arc::new(State {
+            cuts: 0.into(),
+            fuse,
+            silent: false.into(),
+        });
+        let proxy = Self {
+            listener: TcpListener::bind("127.0.0.1:0").unwrap(),
+            state,
+        };
+        let (mut pool, own) = (
+            Pool::new(&[]),
+            proxy.listener.local_addr().unwrap().to_string(),
+        );
         // No other test uses the hub's address, so a fixed port there is free.
         let port = SocketAddr::new(pool.address.ip(), 7000);
         let listen = port.to_string();
-        pool.provider = Some(pool.provide("gpu", &[&["--listen", &listen, "--advertise", &own], options].concat()));
+        pool.provider = Some(pool.provide(
+            "gpu",
+            &[&["--listen", &listen, "--advertise", &own], options].concat(),
+        ));
         let mut run = pool.run(&["--route", route, "--stats"]);
         run.envs((route == "relay").then_some(("LDGPU_HUB", &own)));
         proxy.forward_to(if route == "relay" { pool.address } else { port });
@@ -54,7 +67,9 @@ impl Proxy {
         let (listener, state) = (self.listener.try_clone().unwrap(), self.state.clone());
         thread::spawn(move || {
             for near in listener.incoming().map_while(Result::ok) {
-                let Ok(far) = TcpStream::connect(target) else { continue };
+                let Ok(far) = TcpStream::connect(target) else {
+                    continue;
+                };
                 let ends = Arc::new([near, far]);
                 for from in [0, 1] {
                     let (ends, state) = (ends.clone(), state.clone());

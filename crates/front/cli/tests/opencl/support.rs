@@ -19,11 +19,22 @@ pub(crate) fn program(name: &'static str) -> PathBuf {
     let build = || {
         let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         let fresh = program.with_extension(std::process::id().to_string());
-        succeed(Command::new("cc").args(["-O1", "-pthread"]).arg(source(name)).args(["-lOpenCL", "-o"]).arg(&fresh));
+        succeed(
+            Command::new("cc")
+                .args(["-O1", "-pthread"])
+                .arg(source(name))
+                .args(["-lOpenCL", "-o"])
+                .arg(&fresh),
+        );
         std::fs::rename(fresh, &program).unwrap();
         program
     };
-    BUILT.lock().unwrap().entry(name).or_insert_with(build).clone()
+    BUILT
+        .lock()
+        .unwrap()
+        .entry(name)
+        .or_insert_with(build)
+        .clone()
 }
 
 /// The client library, which `cargo build --workspace` leaves beside the program.
@@ -33,7 +44,9 @@ pub(crate) fn library() -> PathBuf {
 
 /// `run`, made to start a scenario of `remote.c`. A hang ends as a failure.
 pub(crate) fn scenario(mut run: Command, arguments: &[impl AsRef<OsStr>]) -> Command {
-    run.args(["timeout", "--foreground", "900"]).arg(program("remote")).args(arguments);
+    run.args(["timeout", "--foreground", "900"])
+        .arg(program("remote"))
+        .args(arguments);
     run
 }
 
@@ -53,13 +66,18 @@ pub(crate) fn passes(mut program: Daemon) -> String {
 
 /// A figure that `run --stats` has printed.
 pub(crate) fn statistic(output: &str, name: &str) -> u64 {
-    let line = output.lines().find_map(|line| line.trim().strip_prefix(name));
-    line.and_then(|rest| rest.split_whitespace().next()?.parse().ok()).unwrap_or_else(|| panic!("no {name} in {output}"))
+    let line = output
+        .lines()
+        .find_map(|line| line.trim().strip_prefix(name));
+    line.and_then(|rest| rest.split_whitespace().next()?.parse().ok())
+        .unwrap_or_else(|| panic!("no {name} in {output}"))
 }
 
 /// The process of the pool's only session.
 pub(crate) fn worker(pool: &Pool) -> u32 {
-    eventually("the hub knows the session", || pool.sessions().first()?["pid"].as_u64()?.try_into().ok())
+    eventually("the hub knows the session", || {
+        pool.sessions().first()?["pid"].as_u64()?.try_into().ok()
+    })
 }
 
 pub(crate) fn signal(process: u32, signal: Signal) {
@@ -69,6 +87,10 @@ pub(crate) fn signal(process: u32, signal: Signal) {
 
 /// The program that `run` has started, behind any wrappers.
 pub(crate) fn descendant(process: u32) -> u32 {
-    let children = std::fs::read_to_string(format!("/proc/{process}/task/{process}/children")).unwrap();
-    children.split_whitespace().next().map_or(process, |child| descendant(child.parse().unwrap()))
+    let children =
+        std::fs::read_to_string(format!("/proc/{process}/task/{process}/children")).unwrap();
+    children
+        .split_whitespace()
+        .next()
+        .map_or(process, |child| descendant(child.parse().unwrap()))
 }

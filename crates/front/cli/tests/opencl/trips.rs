@@ -5,7 +5,12 @@ use crate::support::*;
 
 /// The round trips and the bytes sent for `count` iterations of a case.
 fn cost(pool: &Pool, options: &[&str], case: &str, count: u64) -> [u64; 2] {
-    let output = pool.run(&[&["--stats"], options].concat()).arg(program("trips")).args([case, &count.to_string()]).output().unwrap();
+    let output = pool
+        .run(&[&["--stats"], options].concat())
+        .arg(program("trips"))
+        .args([case, &count.to_string()])
+        .output()
+        .unwrap();
     let report = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{report}");
     ["round trips", "sent"].map(|name| statistic(&report, name))
@@ -17,10 +22,22 @@ fn each_small_case_takes_one_round_trip_an_iteration() {
     // The context, the build and the last read.
     let [fixed, _] = cost(&pool, &[], "launch_wait", 0);
     assert_eq!(fixed, 3);
-    let cases = ["launch_wait", "launch_read", "solver_step", "temporaries", "timed_event", "changing_size", "fresh_kernel"];
+    let cases = [
+        "launch_wait",
+        "launch_read",
+        "solver_step",
+        "temporaries",
+        "timed_event",
+        "changing_size",
+        "fresh_kernel",
+    ];
     for (case, route) in cases.into_iter().zip(ROUTES.into_iter().cycle()) {
         let count = if case == "changing_size" { 6 } else { 40 };
-        assert_eq!(cost(&pool, &["--route", route], case, count)[0], fixed + count, "{case}");
+        assert_eq!(
+            cost(&pool, &["--route", route], case, count)[0],
+            fixed + count,
+            "{case}"
+        );
     }
     let [trips, sent] = cost(&pool, &[], "launch_burst", 5);
     assert_eq!(trips, fixed + 5);
@@ -39,11 +56,19 @@ fn strict_waits_for_every_call() {
 fn clbench_completes_on_both_routes_and_says_which() {
     let pool = Pool::with_provider();
     for route in ROUTES {
-        let output = pool.run(&["--route", route, "--stats"]).arg(program("clbench")).args(["-s", "0.01", "-m", "3"]).output().unwrap();
+        let output = pool
+            .run(&["--route", route, "--stats"])
+            .arg(program("clbench"))
+            .args(["-s", "0.01", "-m", "3"])
+            .output()
+            .unwrap();
         let report = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{report}");
         assert_eq!(String::from_utf8_lossy(&output.stdout).lines().count(), 9);
-        assert!(report.contains(&format!("route        {route}")) && report.contains("clFinish"), "{report}");
+        assert!(
+            report.contains(&format!("route        {route}")) && report.contains("clFinish"),
+            "{report}"
+        );
         assert!(statistic(&report, "received") > 12 * (3 << 20));
     }
 }
@@ -52,8 +77,28 @@ fn clbench_completes_on_both_routes_and_says_which() {
 fn a_trace_holds_calls_waits_and_device_time() {
     let pool = Pool::with_provider();
     let file = pool.home("trace.json");
-    succeed(pool.run(&["--trace", file.to_str().unwrap()]).arg(program("trips")).args(["solver_step", "3"]));
-    let events: Vec<serde_json::Value> = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    let count = |name: &str| events.iter().filter(|event| event["name"] == name && event["dur"].as_f64() >= Some(0.0)).count();
-    assert_eq!(["clEnqueueNDRangeKernel", "kernel", "upload", "download", "wait"].map(count), [24, 24, 3, 4, 6]);
+    succeed(
+        pool.run(&["--trace", file.to_str().unwrap()])
+            .arg(program("trips"))
+            .args(["solver_step", "3"]),
+    );
+    let events: Vec<serde_json::Value> =
+        serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    let count = |name: &str| {
+        events
+            .iter()
+            .filter(|event| event["name"] == name && event["dur"].as_f64() >= Some(0.0))
+            .count()
+    };
+    assert_eq!(
+        [
+            "clEnqueueNDRangeKernel",
+            "kernel",
+            "upload",
+            "download",
+            "wait"
+        ]
+        .map(count),
+        [24, 24, 3, 4, 6]
+    );
 }

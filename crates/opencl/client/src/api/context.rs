@@ -52,8 +52,8 @@ fn create_from_type(
 fn notify(callback: Callback, data: Raw) -> Outcome<Option<Notify>> {
     require(callback.is_some() || data.is_null(), cl::CL_INVALID_VALUE)?;
     let data = data as usize;
-    // SAFETY: the program gave this function and its data for this purpose.
     Ok(callback.map(|callback| {
+        // SAFETY: the program gave this function and its data for this purpose.
         Arc::new(move |text: CString| unsafe {
             callback(text.as_ptr(), std::ptr::null(), 0, data as Raw)
         }) as Notify

@@ -1,7 +1,7 @@
 //! Platforms and devices.
 
 use ldgpu_opencl_entry::entry;
-use ldgpu_opencl_protocol::{Outcome, Query, cl, require};
+use ldgpu_opencl_protocol::{Outcome, Query, STRING_LISTS, cl, require};
 
 use super::c::{self, Answer, Out, Raw, Room, Text};
 use crate::core::{self, Device, Platform, address};
@@ -79,6 +79,15 @@ fn device_info(device: Raw, name: u32, answer: Answer) -> Outcome {
             answer.handle(device.parent.as_ref().map(|(parent, _)| parent))
         }
         cl::CL_DEVICE_REFERENCE_COUNT => answer.value(core::count(&*device)),
+        _ if STRING_LISTS.contains(&name) => {
+            let strings = device.facts.get(name)?.split_inclusive(|byte| *byte == 0);
+            let terminated = strings.filter(|string| string.ends_with(&[0]));
+            answer.list(
+                &terminated
+                    .map(|string| string.as_ptr() as usize)
+                    .collect::<Vec<_>>(),
+            )
+        }
         _ => answer.list(device.facts.get(name)?),
     }
 }

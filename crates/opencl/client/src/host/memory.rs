@@ -181,8 +181,8 @@ impl Region {
         range: Range<usize>,
         mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
     ) -> Option<Result<(), E>> {
-        // SAFETY: `visit` passes only addresses within the span, while it is the command's.
         self.visit(range, |start, length| {
+            // SAFETY: `visit` passes only addresses within the span, while it is the command's.
             fill(unsafe { std::slice::from_raw_parts_mut(start as *mut u8, length) })
         })
     }

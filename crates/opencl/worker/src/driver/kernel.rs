@@ -229,8 +229,8 @@ impl Kernel {
             | Value::Queue(Queue(handle)) => {
                 (size_of_val(handle), std::ptr::from_ref(handle).cast())
             }
-            // SAFETY: the driver keeps the address for the kernel and does not follow it.
             Value::Svm(address) => {
+                // SAFETY: the driver keeps the address for the kernel and does not follow it.
                 return check(unsafe {
                     function!(clSetKernelArgSVMPointer)(self.0, index, address as _)
                 });

@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use ldgpu_opencl_protocol::cl::{self, cl_function_types as types, cl_int};
-use ldgpu_opencl_protocol::{ByteBuf, Facts, Outcome, require};
+use ldgpu_opencl_protocol::{ByteBuf, Facts, Outcome, STRING_LISTS, require};
 
 pub(crate) use context::{Context, Memory, Sampler};
 pub(crate) use kernel::{Kernel, Program, Value};
@@ -147,7 +147,18 @@ impl PartialEq for Device {
 
 impl Device {
     pub(crate) fn info(&self, name: u32) -> Outcome<ByteBuf> {
-        query(function!(clGetDeviceInfo), self.0, name)
+        let bytes = query(function!(clGetDeviceInfo), self.0, name)?;
+        if !STRING_LISTS.contains(&name) {
+            return Ok(bytes);
+        }
+        let addresses = bytemuck::pod_collect_to_vec::<u8, usize>(&bytes).into_iter();
+        // SAFETY: these queries return C strings that last as long as the device.
+        let strings = addresses.map(|address| unsafe { std::ffi::CStr::from_ptr(address as _) });
+        Ok(strings
+            .flat_map(|string| string.to_bytes_with_nul())
+            .copied()
+            .collect::<Vec<_>>()
+            .into())
     }
 
     /// Returns how many parts there are, and the parts unless `room` is zero.

@@ -141,15 +141,15 @@ impl Enqueue<'_> {
     }
 
     pub(crate) fn marker(self) -> Queued {
-        // SAFETY: `submit` passes a live wait list.
         self.submit(|n, waits, event| {
+            // SAFETY: `submit` passes a live wait list.
             Ok(unsafe { function!(clEnqueueMarkerWithWaitList)(self.queue.0, n, waits, event) })
         })
     }
 
     pub(crate) fn barrier(self) -> Queued {
-        // SAFETY: `submit` passes a live wait list.
         self.submit(|n, waits, event| {
+            // SAFETY: `submit` passes a live wait list.
             Ok(unsafe { function!(clEnqueueBarrierWithWaitList)(self.queue.0, n, waits, event) })
         })
     }
@@ -162,8 +162,8 @@ impl Enqueue<'_> {
         let [offset, global, local] = [&launch.offset, &launch.global, &launch.local]
             .map(|sizes| sizes.as_ref().map_or(null(), |sizes| sizes.as_ptr()));
         let run = function!(clEnqueueNDRangeKernel);
-        // SAFETY: each list has three entries, and `&mut` keeps the arguments still.
         self.submit(|n, waits, event| {
+            // SAFETY: each list has three entries, and `&mut` keeps the arguments still.
             Ok(unsafe {
                 run(
                     self.queue.0,
@@ -183,8 +183,8 @@ impl Enqueue<'_> {
     pub(crate) fn migrate(self, memories: &[&Memory], flags: u64) -> Queued {
         let memories: Vec<_> = memories.iter().map(|memory| memory.0).collect();
         let (migrate, total) = (function!(clEnqueueMigrateMemObjects), count(&memories)?);
-        // SAFETY: the list has the stated length.
         self.submit(|n, waits, event| {
+            // SAFETY: the list has the stated length.
             Ok(unsafe {
                 migrate(
                     self.queue.0,

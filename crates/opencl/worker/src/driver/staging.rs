@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use ldgpu_opencl_protocol::{CHUNK, Outcome, cl};
 use ldgpu_stream::{Source, lock};
 
-use super::{Context, Memory, Queue, create, function};
+use super::{Context, Event, Memory, Queue, create, function};
 
 /// Blocks come in these sizes, cut from slabs of one chunk.
 const SIZES: [usize; 4] = [CHUNK >> 9, CHUNK >> 6, CHUNK >> 3, CHUNK];
@@ -46,6 +46,17 @@ impl Staging {
             pinned,
             store: Mutex::default(),
         })
+    }
+
+    /// Waits for a command of this context. NVIDIA's driver marks a faulted kernel complete, and
+    /// then fails every other call, so on a GPU one more call confirms the verdict.
+    pub(crate) fn wait(&self, event: &Event) -> Outcome {
+        event.wait()?;
+        if self.pinned {
+            self.queue.finish()
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn take(self: &Arc<Self>, length: usize) -> Outcome<Block> {
