@@ -22,6 +22,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
     cmd!(shell, "cargo build --release --package ldgpu-cli").run()?;
     shell.set_var("LDGPU", crate::target().join("release/ldgpu"));
     let scratch = tempfile::tempdir()?;
+    let _inside = shell.push_dir(scratch.path());
     let system = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
     let mut pairs = vec![
         (
@@ -48,7 +49,8 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
         let ours = format!("$LDGPU audit static {archives} --shared {shared}");
         let list = "llvm-nm-15 --defined-only --extern-only --no-sort --just-symbol-name";
         let peer = format!(
-            "comm -23 <({list} -D {shared} | cut -d@ -f1 | sort -u) <({list} {archives} | sort -u)"
+            "{list} -D {shared} | cut -d@ -f1 | sort -u > so & \
+             {list} {archives} | sort -u > a; wait; comm -23 so a"
         );
         compare(shell, &name, [&ours, &peer], options.rounds)?;
     }

@@ -62,6 +62,8 @@ pub enum Kind {
     UndefinedSymbol,
     /// A symbol lives in a part of the library that is a separate archive.
     SubLibrary,
+    /// A symbol lives in an archive of the same build, which only the shared library names.
+    SiblingLibrary,
     /// A symbol lives in a library that nothing names as a dependency.
     UndeclaredLibrary,
     /// Relocatable CUDA device code has not been linked.

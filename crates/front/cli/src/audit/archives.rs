@@ -73,7 +73,8 @@ impl super::Report for Report {
         if let [report] = reports {
             return print(report, out);
         }
-        for report in reports.iter().filter(|report| !report.findings.is_empty()) {
+        let in_full = reports.len() <= text::FEW;
+        for report in reports.iter().filter(|r| in_full || !r.findings.is_empty()) {
             print(report, out)?;
             writeln!(out)?;
         }

@@ -9,9 +9,6 @@ use ldgpu_audit::deps::{self, Report};
 
 use super::{Output, text};
 
-/// With more files than this, only those with findings are shown, and without their libraries.
-const FEW: usize = 8;
-
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Programs, shared libraries, folders and wheels
@@ -33,7 +30,7 @@ impl super::Report for Report {
     }
 
     fn print(reports: &[Self], out: &mut dyn Write) -> io::Result<()> {
-        let in_full = reports.len() <= FEW;
+        let in_full = reports.len() <= text::FEW;
         for report in reports.iter().filter(|r| in_full || !r.findings.is_empty()) {
             let path = text::printable(&report.path);
             writeln!(out, "{path}: {}", text::verdict(&report.findings))?;

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use ldgpu_audit::{Finding, Item, Name, Severity};
 
+/// With more subjects than this, only the findings are shown.
+pub(super) const FEW: usize = 8;
 const GROUPS: usize = 5;
 const NAMES: usize = 3;
 /// The most characters of a name that are shown.

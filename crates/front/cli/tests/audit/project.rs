@@ -78,6 +78,42 @@ fn unmerged_parts_are_diagnosed_and_the_link_line_links() {
 }
 
 #[test]
+fn parts_with_other_names_are_a_warning() {
+    let folder = project();
+    folder.run("mv lib/libblas.a lib/libops.a; mv lib/libblas.so lib/libops.so");
+    let audit = folder.audit("ldgpu audit static lib/libops.a --shared lib/libops.so");
+    let audit = audit.expect(0, &[&KERNELS.replace("sub-library", "?sibling-library")]);
+    folder.run(&format!(
+        "cc use.o {} && ./a.out",
+        audit.link_line().unwrap()
+    ));
+}
+
+#[test]
+fn thousands_of_kernels_are_traced_to_archives_and_shared_libraries() {
+    let folder = Folder::new();
+    let head = ".section .note.GNU-stack,\"\",%progbits\n.data\n";
+    let kernels = |numbers: std::ops::Range<u32>| {
+        String::from_iter(numbers.map(|n| format!(".globl k{n}\nk{n}: .quad 0\n")))
+    };
+    folder.write("one.s", format!("{head}{}", kernels(0..1500)));
+    folder.write("two.s", format!("{head}{}", kernels(1500..3000)));
+    let table = String::from_iter((0..3000).map(|n| format!(".quad k{n}\n")));
+    folder.write("api.s", format!("{head}.globl api\napi: {table}"));
+    folder.run(
+        "cc -c *.s; ar rc libk.a api.o; ar rc libk_one.a one.o; cc -shared -o libtwo.so two.o",
+    );
+    let audit = folder.audit("ldgpu audit static libk.a");
+    for kind in ["sub-library", "undeclared-library"] {
+        assert_eq!(names(&audit.finding(kind)["items"]).len(), 1500);
+    }
+    folder.run(&format!(
+        "cc main.c -u api {} && ./a.out",
+        audit.link_line().unwrap()
+    ));
+}
+
+#[test]
 fn the_text_is_short_and_ends_with_the_link_line() {
     let expected = "\
 lib/libblas.a against lib/libblas.so (4 members, 4 public symbols): 1 fault

@@ -129,8 +129,19 @@ impl Diagnosis<'_, '_> {
                 && !resolved.request.libraries.iter().any(|name| name == "m")
                 && !bound.any(|file| file.stem == "stdc++")
         };
+        let is_sibling = || {
+            let file = &supplier.file;
+            file.shared.is_none()
+                && !resolved.shelf.is_system(file)
+                && !file.has_package()
+                && resolved
+                    .audited
+                    .iter()
+                    .any(|(own, ..)| own.folder() == file.folder())
+        };
         match supplier.standing {
             Standing::Needed | Standing::Found if is_part => Some(Kind::SubLibrary),
+            Standing::Needed if is_sibling() => Some(Kind::SiblingLibrary),
             Standing::Found => Some(Kind::UndeclaredLibrary),
             Standing::Language if omitted_maths() => Some(Kind::UndeclaredLibrary),
             _ => supplier.reserve.then_some(Kind::StaticOnly),
@@ -199,6 +210,10 @@ impl Diagnosis<'_, '_> {
                 "symbols that are in separate archives of the same library",
                 "merge those into the archive, or name them in its pkg-config and CMake files",
             ),
+            Kind::SiblingLibrary => (
+                "symbols from sibling archives, which only the shared library names",
+                "tell static users to link those too, in the pkg-config and CMake files",
+            ),
             Kind::UndeclaredLibrary if request.published => (
                 "symbols from libraries that the pkg-config file does not name",
                 "add those libraries to Libs.private or Requires.private",
@@ -263,7 +278,7 @@ impl Diagnosis<'_, '_> {
                     && !self.resolved.fully_static
                     && matches!(supplier.standing, Standing::Given | Standing::Needed)
             }),
-            other => other == Kind::NotAnObject,
+            other => matches!(other, Kind::NotAnObject | Kind::SiblingLibrary),
         };
         if is_warning {
             finding.severity = Severity::Warning;

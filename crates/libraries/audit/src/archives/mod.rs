@@ -10,6 +10,7 @@ mod line;
 mod link;
 mod registration;
 mod resolve;
+mod search;
 mod string_abi;
 mod supplier;
 mod toolchain;

@@ -1,17 +1,16 @@
 //! Carries a link through: loads the archives, and finds a library for each symbol that they leave.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::{env, fs};
 
 use foldhash::{HashMap, HashSet};
 use ldgpu_binary::{Architecture, Binary, Loader, Machine, Settings};
 use object::elf;
 
 use super::link::{Id, Link, Member};
-use super::supplier::{File, Shelf, Standing, Supplier};
+use super::supplier::{File, Names, Shelf, Standing, Supplier};
 use super::{Request, exports, toolchain};
 use crate::input::archive;
 use crate::input::library::{self, Linkage};
@@ -43,7 +42,7 @@ pub(super) struct Resolved<'a> {
     /// Whether the C library is linked from its archive, which rules out all shared libraries.
     pub(super) fully_static: bool,
     /// The names of the libraries under audit, which must not supply themselves.
-    own: Vec<String>,
+    pub(super) own: Vec<String>,
 }
 
 impl<'a> Resolved<'a> {
@@ -101,18 +100,12 @@ impl<'a> Resolved<'a> {
     }
 
     /// Whether a library's name makes it a part of one under audit, as `foo_gemm` is of `foo`.
-    /// One that has a pkg-config file is a library in its own right.
     pub(super) fn is_part(&self, file: &File) -> bool {
         let mut rests = self
             .own
             .iter()
             .filter_map(|own| file.stem.strip_prefix(own));
-        let package = |prefix| {
-            file.folder()
-                .join(format!("pkgconfig/{prefix}{}.pc", file.stem))
-        };
-        rests.any(|rest| rest.starts_with(['_', '-']))
-            && !["", "lib"].iter().any(|p| package(p).exists())
+        rests.any(|rest| rest.starts_with(['_', '-'])) && !file.has_package()
     }
 
     /// Whether the members that were taken link.
@@ -178,31 +171,41 @@ impl<'a> Resolved<'a> {
     /// Sorts the open names into bound and lacking, and returns the archives that have the rest.
     pub(super) fn bind(&mut self) -> BTreeSet<usize> {
         self.bound.clear();
-        self.lacking.clear();
         let mut wanted = BTreeSet::new();
+        let mut open = self.names(
+            self.link
+                .open()
+                .filter(|id| !made_by_linker(&self.link, *id)),
+        );
         let mut order: Vec<_> = self.suppliers.iter().enumerate().collect();
         order.retain(|(index, _)| !self.loaded.contains(index));
         order.sort_by_key(|(_, supplier)| supplier.reserve);
-        for id in self
-            .link
-            .open()
-            .filter(|id| !made_by_linker(&self.link, *id))
-        {
-            let (key, slot) = (self.link.key(id), self.link.slot(id));
-            let supplies = |supplier: &Supplier| match supplier.file.shared {
-                Some(_) if slot.hidden || self.fully_static => false,
-                None if supplier.reserve && !slot.used => false,
-                _ => supplier.file.defines(key),
+        for (index, supplier) in order {
+            let is_shared = supplier.file.shared.is_some();
+            let suits = |id: &Id| match self.link.slot(*id) {
+                slot if is_shared => !slot.hidden && !self.fully_static,
+                slot => slot.used || !supplier.reserve,
             };
-            match order.iter().find(|(_, supplier)| supplies(supplier)) {
-                Some((index, supplier)) if supplier.file.shared.is_some() => {
-                    self.bound.insert(id, *index);
+            // An archive's index is read only if it could matter.
+            if !open.values().any(|(_, id)| suits(id)) {
+                continue;
+            }
+            for id in supplier.file.among(&open).into_iter().filter(suits) {
+                open.remove(&self.link.key(id).hash);
+                if is_shared {
+                    self.bound.insert(id, index);
+                } else {
+                    wanted.insert(index);
                 }
-                Some((index, _)) => drop(wanted.insert(*index)),
-                None => drop(self.lacking.insert(id)),
             }
         }
+        self.lacking = open.values().map(|(_, id)| *id).collect();
         wanted
+    }
+
+    pub(super) fn names(&self, ids: impl Iterator<Item = Id>) -> Names<'a> {
+        let entries = ids.map(|id| (self.link.key(id), id));
+        entries.map(|entry| (entry.0.hash, entry)).collect()
     }
 
     /// Reads the archives and opens the twins. Returns the other libraries among them.
@@ -351,7 +354,7 @@ impl<'a> Resolved<'a> {
     }
 
     /// Adds a supplier, and with a shared one its archive. The system's libraries stay shared.
-    fn offer(&mut self, file: Rc<File>, standing: Standing) {
+    pub(super) fn offer(&mut self, file: Rc<File>, standing: Standing) {
         let in_runtime = |supplier: &Supplier| {
             matches!(supplier.standing, Standing::Implicit | Standing::Language)
                 && supplier.file.stem == file.stem
@@ -378,79 +381,15 @@ impl<'a> Resolved<'a> {
         });
     }
 
-    fn prefers_archive(&self, file: &File) -> bool {
+    pub(super) fn prefers_archive(&self, file: &File) -> bool {
         self.is_part(file) || !self.shelf.is_system(file)
     }
 
-    fn is_known(&self, file: &File) -> bool {
+    pub(super) fn is_known(&self, file: &File) -> bool {
         let audited = self.audited.iter().map(|audited| &audited.0);
         let suppliers = self.suppliers.iter().map(|supplier| &supplier.file);
         self.own.contains(&file.stem)
             || (audited.chain(&self.twins).chain(suppliers)).any(|known| known.is(file))
-    }
-
-    /// Looks through the folders for what is lacking, and says whether it found anything.
-    fn search(&mut self) -> bool {
-        if self.lacking.is_empty() {
-            return false;
-        }
-        let inputs = self.audited.iter().map(|a| &a.0).chain(&self.twins);
-        let near = inputs.map(|file| file.folder().to_owned());
-        let named = self.request.folders.iter().flat_map(fs::canonicalize);
-        let mut folders: BTreeSet<_> = near.chain(named).collect();
-        let any_used = self.lacking.iter().any(|id| self.link.slot(*id).used);
-        if any_used {
-            folders.extend(self.shelf.system.iter().cloned());
-        }
-        let machine = self.suppliers.iter().find_map(|s| s.file.shared.as_ref());
-        let machine = machine.map(|library| library.machine());
-        let mut offers = Vec::new();
-        for folder in &folders {
-            let eligible = |path: &Path| any_used || self.could_be_sibling(path, folder);
-            for file in self.shelf.folder(folder, eligible) {
-                let usable = file.shared.as_ref().is_none_or(|binary| {
-                    !self.fully_static
-                        && Some(binary.machine()) == machine
-                        && binary.kind() == ldgpu_binary::Kind::Library
-                });
-                // What a system library keeps out of its shared twin is not meant for others.
-                let private = file.shared.is_none()
-                    && !self.prefers_archive(&file)
-                    && library::twin(&file.path, Linkage::Shared).is_some();
-                if !usable || private || self.is_known(&file) {
-                    continue;
-                }
-                // That a stranger has a lacking export says nothing: no member needs it from there.
-                let sibling = file.shared.is_none() && self.prefers_archive(&file);
-                let supplies = |id: &Id| {
-                    (sibling || self.link.slot(*id).used) && file.defines(self.link.key(*id))
-                };
-                let ids: Vec<Id> = self.lacking.iter().copied().filter(supplies).collect();
-                if !ids.is_empty() {
-                    offers.push((file, ids));
-                }
-            }
-        }
-        offers.sort_by_cached_key(|(file, ids)| {
-            let preferred = file.shared.is_none() == self.prefers_archive(file);
-            let size = fs::metadata(&file.real).map_or(0, |metadata| metadata.len());
-            let near = self.prefers_archive(file);
-            let name = if near { file.path.as_os_str().len() } else { 0 };
-            (!near, Reverse(ids.len()), !preferred, name, size)
-        });
-        let mut unclaimed = self.lacking.clone();
-        let before = self.suppliers.len();
-        for (file, ids) in offers {
-            if ids.iter().filter(|id| unclaimed.remove(id)).count() > 0 {
-                self.offer(file, Standing::Found);
-            }
-        }
-        self.suppliers.len() > before
-    }
-
-    fn could_be_sibling(&self, path: &Path, folder: &PathBuf) -> bool {
-        let stem = library::stem(path);
-        !self.shelf.system.contains(folder) || self.own.iter().any(|own| stem.starts_with(own))
     }
 }
 

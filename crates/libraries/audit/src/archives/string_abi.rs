@@ -57,7 +57,7 @@ pub(super) fn counterparts(resolved: &Resolved<'_>, lacking: &[Id]) -> HashMap<I
         };
         for supplier in resolved.suppliers.iter().filter(|s| declared(s.standing)) {
             let file = &supplier.file;
-            file.each_name(|name| consider(name, &|| file.path.display().to_string()));
+            file.each_name(|key| consider(key.name, &|| file.path.display().to_string()));
         }
     }
     if defined.is_empty() {

@@ -9,9 +9,13 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use ldgpu_binary::{Binary, Loader, Settings};
 
+use super::link::Id;
 use crate::input::library::{self, Linkage};
 use crate::input::{Key, archive};
 use crate::{Error, Problem};
+
+/// Names that are looked for, by their hashes.
+pub(super) type Names<'a> = HashMap<u64, (Key<'a>, Id)>;
 
 /// One file that defines symbols.
 #[derive(Clone)]
@@ -47,19 +51,14 @@ pub(super) struct File {
     pub(super) stem: String,
     /// `None` for an archive.
     pub(super) shared: Option<Arc<Binary>>,
-    /// The hashes of the names that an archive defines.
+    /// The hashes of the names that it defines.
     index: OnceCell<HashSet<u64>>,
 }
 
 impl File {
     pub(super) fn defines(&self, key: Key<'_>) -> bool {
         let Some(binary) = &self.shared else {
-            let read = || {
-                let mut hashes = HashSet::default();
-                archive::each_name(&self.path, |key| _ = hashes.insert(key.hash));
-                hashes
-            };
-            return self.index.get_or_init(read).contains(&key.hash);
+            return self.index().contains(&key.hash);
         };
         str::from_utf8(key.name).is_ok_and(|name| match name.split_once('@') {
             Some((name, version)) => binary.defines(name, Some(version)),
@@ -67,18 +66,51 @@ impl File {
         })
     }
 
-    pub(super) fn each_name(&self, mut visit: impl FnMut(&[u8])) {
-        match &self.shared {
-            Some(binary) => binary
-                .exports()
-                .iter()
-                .for_each(|e| visit(e.name.as_bytes())),
-            None => archive::each_name(&self.path, |key| visit(key.name)),
+    /// Those of the names that it defines. It goes through the shorter list, so that hundreds of
+    /// parts with thousands of kernels between them take no longer than one library.
+    pub(super) fn among(&self, names: &Names<'_>) -> Vec<Id> {
+        const WORTH_AN_INDEX: usize = 2000;
+        if names.len() > WORTH_AN_INDEX && self.index().len() < names.len() {
+            let found = self.index().iter().filter_map(|hash| names.get(hash));
+            return found.map(|(_, id)| *id).collect();
         }
+        let found = names.values().filter(|(key, _)| self.defines(*key));
+        found.map(|(_, id)| *id).collect()
+    }
+
+    /// Visits every name by which a link can refer to its definitions.
+    pub(super) fn each_name(&self, mut visit: impl FnMut(Key<'_>)) {
+        let Some(binary) = &self.shared else {
+            return archive::each_name(&self.path, visit);
+        };
+        for export in binary.exports() {
+            if export.default {
+                visit(Key::new(export.name.as_bytes()));
+            }
+            if let Some(version) = export.version {
+                visit(Key::new([export.name, version].join("@").as_bytes()));
+            }
+        }
+    }
+
+    fn index(&self) -> &HashSet<u64> {
+        self.index.get_or_init(|| {
+            let mut hashes = HashSet::default();
+            self.each_name(|key| _ = hashes.insert(key.hash));
+            hashes
+        })
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
         self.real.as_os_str() == other.real.as_os_str()
+    }
+
+    /// Whether it has a pkg-config file, which makes it a library in its own right.
+    pub(super) fn has_package(&self) -> bool {
+        let file = |prefix| format!("pkgconfig/{prefix}{}.pc", self.stem);
+        ["", "lib"]
+            .iter()
+            .any(|prefix| self.folder().join(file(prefix)).exists())
     }
 
     pub(super) fn folder(&self) -> &Path {
