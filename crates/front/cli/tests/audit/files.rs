@@ -94,6 +94,42 @@ fn debians_odd_files_are_read() {
 }
 
 #[test]
+fn a_shared_library_that_is_a_script_stands_for_those_that_it_names() {
+    let folder = library();
+    let audit = folder.audit(&format!("ldgpu audit deps {}/libncurses.so", system()));
+    let subjects = audit.reports().iter().map(|r| crate::string(&r["subject"]));
+    assert_eq!(Vec::from_iter(subjects), ["libncurses.so.6", "libtinfo.so"]);
+    assert_eq!(audit.status, 0);
+    folder.refuses(
+        "echo 'INPUT(x.so)' > x.so; ldgpu audit deps x.so",
+        "includes itself",
+    );
+    folder.refuses(
+        "echo 'INPUT(plain.a)' > x.so; ldgpu audit deps x.so",
+        "no shared library",
+    );
+}
+
+#[test]
+fn a_reference_to_a_version_needs_that_version() {
+    let folder = library();
+    folder.write(
+        "v.c",
+        r#"__asm__(".symver b,b@V1"); int b(void); int v(void) { return b(); }"#,
+    );
+    folder.write("map", "V1 { b; };");
+    folder.run("cc -c v.c; ar rc x.a v.o; cc -shared b.o -Wl,--version-script=map -o right.so.1");
+    folder.fail(1, "cc main.c -u v x.a twin.so");
+    folder
+        .audit("ldgpu audit static x.a twin.so")
+        .expect(1, &["undefined-symbol: b@V1"]);
+    folder.run("cc main.c -u v x.a right.so.1");
+    folder
+        .audit("ldgpu audit static x.a right.so.1")
+        .expect(0, &[]);
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_by_name() {
     let folder = library();
     folder.write("mach.o", b"\xcf\xfa\xed\xfe\x07\0\0\x01");

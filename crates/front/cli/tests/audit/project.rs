@@ -188,6 +188,43 @@ fn a_pkg_config_line_must_work_as_it_stands() {
 }
 
 #[test]
+fn pkg_config_lines_are_read_as_the_compiler_reads_them() {
+    let folder = Folder::built(
+        &[
+            ("f.c", "int g(void); int f(void) { return g(); }"),
+            (
+                "g.c",
+                "int omp_get_thread_num(void); int g(void) { return omp_get_thread_num(); }",
+            ),
+        ],
+        "cc -c f.c g.c main.c; ar rc libf.a f.o; ar rc libg.a g.o",
+    );
+    for (libs, finding) in [
+        ("-lm -lf", Some("undeclared-library: g")),
+        ("-lf -lg -fopenmp", None),
+        ("-lf -Wl,-lg,-rpath,/nowhere -lgomp", None),
+        ("-lf -Xlinker -lg -lgomp", None),
+        (
+            "-Wl,--whole-archive -lg -Wl,--no-whole-archive -lf -lgomp",
+            None,
+        ),
+        ("-Wl,--start-group,-lg,-lf,--end-group -lgomp", None),
+        (
+            "-lg -Wl,--start-group -lf -lgomp -Wl,--end-group",
+            Some("link-order: libg.a"),
+        ),
+    ] {
+        let head = "Name: x\nDescription: x\nVersion: 1\nLibs: -L${pcfiledir}";
+        folder.write("x.pc", format!("{head} {libs}\n"));
+        let link = folder.attempt("cc main.o -u f $(pkg-config --static --libs ./x.pc)");
+        assert_eq!(link.status.success(), finding.is_none(), "{libs}");
+        folder
+            .audit("PKG_CONFIG_PATH=. ldgpu audit static --pkg-config x")
+            .expect(finding.is_some().into(), finding.as_slice());
+    }
+}
+
+#[test]
 fn a_prefix_is_paired_up() {
     let folder = project();
     folder.run("ln -s libblas.a lib/libalias.a; ln -s libblas.so lib/libalias.so; mkdir empty");

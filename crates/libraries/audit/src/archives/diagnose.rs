@@ -189,10 +189,10 @@ impl Diagnosis<'_, '_> {
                 Item::new(format!("-l{library}")),
             );
         }
-        for (first, second) in layout.needs.iter().filter(|_| !resolved.request.grouped) {
+        for (first, second) in &layout.needs {
             if let (Some((_, from, _)), Some((_, _, until))) =
                 (resolved.audited.get(*first), resolved.audited.get(*second))
-                && until < from
+                && !resolved.request.reaches(*from, *until)
             {
                 self.note(
                     Kind::LinkOrder,

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Auditor, Request, toolchain};
+use super::published::Published;
+use super::{Auditor, Placement, Request, toolchain};
 use crate::input::library::{self, Linkage};
 use crate::{Error, Problem};
 
 impl Auditor {
     /// The audit of `pkg-config --static --libs NAME`, on top of the options in `base`.
     ///
-    /// Its subjects are the first library, and those beside it if that is not a system folder.
+    /// Its subjects are the package's own library, and those beside it outside system folders.
     pub fn package(&self, name: &str, base: &Request) -> Result<Request, Error> {
         let arguments = [
             "--static",
@@ -25,24 +26,11 @@ impl Auditor {
         let line = toolchain::ask("PKG_CONFIG", "pkg-config", &arguments, Problem::PkgConfig)?;
         let mut request = Request {
             published: true,
+            placements: vec![Placement::default(); base.archives.len()],
             ..base.clone()
         };
-        let mut names = Vec::new();
-        let mut words = shlex::Shlex::new(&line);
-        while let Some(word) = words.next() {
-            let mut value = |flag| match word.strip_prefix(flag)? {
-                "" => words.next(),
-                joined => Some(joined.to_owned()),
-            };
-            if let Some(folder) = value("-L") {
-                request.folders.push(folder.into());
-            } else if let Some(name) = value("-l") {
-                names.push(name);
-            } else if word.starts_with('/') {
-                names.push(format!(":{word}"));
-            }
-            request.grouped |= word.contains("--start-group");
-        }
+        let line = Published::parse(&line);
+        request.folders.extend_from_slice(&line.folders);
         let folders = [&request.folders[..], &self.shelf.system].concat();
         let archive = |name: &str| {
             let path = library::find(name, &folders, &[Linkage::Static, Linkage::Shared])?;
@@ -52,20 +40,21 @@ impl Auditor {
             }
         };
         let refuse = |problem: Problem| problem.at(Path::new(name));
-        let first = names
-            .first()
+        let own = line
+            .own(name)
             .ok_or_else(|| refuse(Problem::Empty("library")))?;
-        let absent = || refuse(Problem::NoLibrary(format!("an archive for -l{first}")));
-        let home = archive(first).ok_or_else(absent)?.with_file_name("");
+        let absent = || refuse(Problem::NoLibrary(format!("an archive for -l{own}")));
+        let home = archive(own).ok_or_else(absent)?.with_file_name("");
         let is_private = fs::canonicalize(&home).is_ok_and(|f| !self.shelf.system.contains(&f));
-        for name in &names {
+        for (name, placement) in &line.libraries {
             match archive(name) {
-                Some(path) if name == first || (is_private && path.with_file_name("") == home) => {
+                Some(path) if name == own || (is_private && path.with_file_name("") == home) => {
                     let twin = library::twin(&path, Linkage::Shared);
                     request
                         .shared
                         .extend(twin.filter(|_| !request.archives.contains(&path)));
                     request.archives.push(path);
+                    request.placements.push(*placement);
                 }
                 _ => request.libraries.push(name.clone()),
             }

@@ -8,12 +8,13 @@ mod discover;
 mod exports;
 mod line;
 mod link;
+mod published;
 mod registration;
 mod resolve;
 mod search;
 mod string_abi;
 mod supplier;
-mod toolchain;
+pub(crate) mod toolchain;
 
 use std::path::PathBuf;
 
@@ -40,8 +41,26 @@ pub struct Request {
     /// Whether `archives` and `libraries` are a published link line, which must work as it stands.
     /// The libraries that the twin loads are then not taken for granted.
     pub published: bool,
-    /// Whether the archives are linked as a group, so that their order does not matter.
-    pub grouped: bool,
+    /// How a published line links each of `archives`. Empty if all are linked in the plain way.
+    pub placements: Vec<Placement>,
+}
+
+/// The linker options that are in force where an archive is named.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    /// A number for the `--start-group` that it is in.
+    pub group: Option<usize>,
+    /// Whether `--whole-archive` is on.
+    pub whole: bool,
+}
+
+impl Request {
+    /// Whether the archive at one place can use what the archive at another place defines.
+    fn reaches(&self, user: usize, definer: usize) -> bool {
+        let at = |place| self.placements.get(place).copied().unwrap_or_default();
+        let (from, to): (Placement, Placement) = (at(user), at(definer));
+        user <= definer || to.whole || (to.group.is_some() && to.group == from.group)
+    }
 }
 
 /// The outcome of one audit.

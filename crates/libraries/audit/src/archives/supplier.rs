@@ -61,7 +61,10 @@ impl File {
             return self.index().contains(&key.hash);
         };
         str::from_utf8(key.name).is_ok_and(|name| match name.split_once('@') {
-            Some((name, version)) => binary.defines(name, Some(version)),
+            // The loader would take a definition that has no version, and the linker does not.
+            Some((name, version)) => {
+                binary.defines(name, Some(version)) && self.index().contains(&key.hash)
+            }
             None => binary.offers(name).is_some(),
         })
     }

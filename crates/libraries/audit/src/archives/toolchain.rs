@@ -7,7 +7,7 @@ use std::{env, fs};
 use crate::{Error, Problem};
 
 /// The folders that `$CC` searches for libraries, then the linker's own.
-pub(super) fn folders() -> Result<Vec<PathBuf>, Error> {
+pub(crate) fn folders() -> Result<Vec<PathBuf>, Error> {
     let answer = ask("CC", "cc", &["-print-search-dirs"], Problem::Toolchain)?;
     let list = answer.lines().find_map(|l| l.strip_prefix("libraries: ="));
     let listed = env::split_paths(list.unwrap_or_default()).chain(["/usr/local/lib".into()]);

@@ -11,7 +11,9 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::wheel;
+use crate::archives::toolchain;
 use crate::input::format::Format;
+use crate::input::library::{self, Linkage};
 use crate::{Error, Problem};
 
 #[derive(Default)]
@@ -41,7 +43,12 @@ impl Collection {
                 errors.extend(this.add_folder(loader, input, &mut wheels));
                 continue;
             }
-            let outcome = Format::of_file(input).and_then(|format| match format {
+            let format = Format::of_file(input);
+            if matches!(format, Ok(Format::Text)) {
+                errors.extend(this.add_script(loader, input).err());
+                continue;
+            }
+            let outcome = format.and_then(|format| match format {
                 Format::Linked => this.add(loader, input, None),
                 Format::Zip => {
                     wheels.push(input.clone());
@@ -94,6 +101,20 @@ impl Collection {
             shipped_in: shipped_in.map(Path::to_owned),
             binary,
         });
+        Ok(())
+    }
+
+    /// A linker script, such as `libncurses.so`, stands for the shared libraries that it names.
+    fn add_script(&mut self, loader: &Loader, script: &Path) -> Result<(), Error> {
+        // Most scripts name files beside them, which are found without a compiler.
+        let mut files = library::expand(script, &toolchain::folders().unwrap_or_default())?;
+        files.retain(|(_, linkage)| *linkage == Linkage::Shared);
+        if files.is_empty() {
+            return Err(Problem::Empty("shared library").at(script));
+        }
+        for (path, _) in files {
+            self.add(loader, &path, None).map_err(|p| p.at(&path))?;
+        }
         Ok(())
     }
 
