@@ -40,9 +40,8 @@ fn check(shell: &Shell, slow: bool) -> Result<()> {
         cts: None,
         only: Vec::new(),
         all: slow,
-        repeat: 1,
+        repeat: if slow { 2 } else { 1 },
         lazy: true,
-        route: "direct".into(),
         ldgpu: (!slow).then(|| crate::target().join("debug/ldgpu")),
     };
     conformance::run(shell, &usual())?;
@@ -50,15 +49,8 @@ fn check(shell: &Shell, slow: bool) -> Result<()> {
         for target in ["worker", "client"] {
             crate::fuzz::run(shell, "crates/opencl/protocol/fuzz", target)?;
         }
-        let suite = vec![Suite::Clblast, Suite::Programs];
-        conformance::run(
-            shell,
-            &Options {
-                suite,
-                route: "relay".into(),
-                ..usual()
-            },
-        )?;
+        let suite = vec![Suite::Programs];
+        conformance::run(shell, &Options { suite, ..usual() })?;
     }
     Ok(())
 }

@@ -60,20 +60,9 @@ fn unpack(shell: &Shell, name: &str, packages: &[&str]) -> Result<()> {
 }
 
 fn check(shell: &Shell, slow: bool) -> Result<()> {
-    if slow { fuzz(shell) } else { Ok(()) }
-}
-
-/// Runs libFuzzer on the decoders for ten minutes.
-fn fuzz(shell: &Shell) -> Result<()> {
-    let coverage = "--cfg=fuzzing -Cpasses=sancov-module \
-        -Cllvm-args=-sanitizer-coverage-level=4 \
-        -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
-        -Cllvm-args=-sanitizer-coverage-pc-table \
-        -Cllvm-args=-sanitizer-coverage-trace-compares";
-    let work = shell.create_dir(crate::target().join("fuzz-link"))?;
-    // With a target named, the flags stay away from build scripts.
-    cmd!(shell, "cargo run --release --target host-tuple --target-dir {work} --manifest-path crates/remote/link/fuzz/Cargo.toml -- -max_total_time=600 -artifact_prefix={work}/")
-        .env("RUSTFLAGS", coverage)
-        .run()?;
-    Ok(())
+    if slow {
+        crate::fuzz::run(shell, "crates/remote/link/fuzz", "ldgpu-link-fuzz")
+    } else {
+        Ok(())
+    }
 }

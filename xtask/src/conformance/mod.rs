@@ -38,15 +38,12 @@ pub(crate) struct Options {
     /// Run every job of each suite, and not only the share that fits in CI
     #[arg(long)]
     pub(crate) all: bool,
-    /// Run through ldgpu this many times
+    /// Run through ldgpu this many times, on the direct and the relayed route in turn
     #[arg(long, default_value_t = 1)]
     pub(crate) repeat: usize,
     /// Run natively only what does not pass through ldgpu
     #[arg(long)]
     pub(crate) lazy: bool,
-    /// The route to the provider
-    #[arg(long, default_value = "direct")]
-    pub(crate) route: String,
     /// Use this program instead of building one
     #[arg(long, value_name = "FILE")]
     pub(crate) ldgpu: Option<PathBuf>,
@@ -175,7 +172,7 @@ impl Bench<'_> {
             None => Command::new("env"),
         };
         match round {
-            Some(_) => command.args(["run", "--route", &self.options.route, "--"]),
+            Some(round) => command.args(["run", "--route", ["direct", "relay"][round % 2], "--"]),
             None => command
                 .envs(self.driver.clone())
                 .env("POCL_CACHE_DIR", self.work.join("cache")),

@@ -163,19 +163,22 @@ fn pyopencl(shell: &Shell, folders: &mut Vec<PathBuf>) -> Result<Vec<Job>> {
     folders.extend([python.clone(), tests.clone()]);
     let judge = |output: &str, _| {
         let case = |line: &str| {
-            // A case's parameters hold the device's address.
-            let (name, rest) = line.split_once("::")?.1.split_once(['[', ' '])?;
-            let parameters = rest
-                .rsplit_once(">>")
-                .map_or(rest, |(_, after)| after)
-                .rsplit_once(']')
-                .map_or("", |(inside, _)| inside);
+            let line = line.split_once("::")?.1;
+            let words = [
+                " PASSED", " FAILED", " SKIPPED", " XFAIL", " XPASS", " ERROR",
+            ];
+            let name = &line[..words.iter().find_map(|word| line.rfind(word))?];
+            // The first parameter describes the device.
+            let device = name.split_once("<context").zip(name.rsplit_once(">>"));
+            let name = device.map_or(name.to_owned(), |((start, _), (_, end))| {
+                [start, end].concat()
+            });
             let verdict = if line.contains(" PASSED") {
                 Verdict::Pass(String::new())
             } else {
                 Verdict::Fail
             };
-            Some((format!("{name}{parameters}"), verdict))
+            Some((name.replace("[]", ""), verdict))
         };
         output
             .lines()

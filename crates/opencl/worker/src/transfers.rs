@@ -1,14 +1,14 @@
 //! Serves the bulk lanes, whose chunks go through the queue of the command that opened their transfer.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 
 use ldgpu_opencl_protocol::{Area, Chunk, Command, EventId, Operation, Outcome, Times, cl};
 use ldgpu_stream::{Lane, Lost, Payload, Reader, lock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::commands::{Draft, Site};
-use crate::driver::{Block, Enqueue, Event};
+use crate::driver::{Block, Enqueue, Event, Mapping, Spot};
 use crate::memory::Contents;
 use crate::objects::Queue;
 use crate::reports::{Entry, Wait};
@@ -40,6 +40,7 @@ struct Route {
     site: Outcome<Site>,
     waits: Vec<Arc<Event>>,
     queue: Arc<Queue>,
+    mapping: OnceLock<Option<Mapping>>,
 }
 
 impl Transfer {
@@ -76,6 +77,7 @@ impl Session {
             site,
             waits: draft.waits,
             queue: draft.queue.clone(),
+            mapping: OnceLock::new(),
         }));
         let progress = Progress {
             route,
@@ -130,6 +132,10 @@ impl Session {
         let (route, (area, bytes)) = (route.zip(transfer.area.chunk(chunk.index)))
             .filter(|(_, (_, bytes))| length == if transfer.reads { 0 } else { bytes.len() })
             .ok_or_else(|| Lost::violation("a chunk that is not part of its transfer"))?;
+        if let Some(mapping) = route.mapping(transfer) {
+            mapping.write(bytes, |place| reader.read(place))?;
+            return self.account(transfer, chunk.transfer, Ok(route.times(&mapping.event)));
+        }
         let mut block = route.queue.context.staging.take(bytes.len());
         match &mut block {
             Ok(block) => reader.read(&mut block[..length])?,
@@ -159,28 +165,13 @@ impl Session {
         chunk: Outcome<Option<Times>>,
     ) -> Result<(), Lost> {
         let mut progress = lock(&transfer.progress);
-        progress.outcome = progress.outcome.and(chunk.map(drop));
-        if let Ok(Some(times)) = chunk {
-            // The whole began with its earliest chunk and ended with its latest.
-            for (step, (whole, part)) in progress
-                .times
-                .get_or_insert(times)
-                .iter_mut()
-                .zip(times)
-                .enumerate()
-            {
-                *whole = if step < 3 {
-                    part.min(*whole)
-                } else {
-                    part.max(*whole)
-                };
-            }
-        }
+        progress.add(chunk);
         progress.remaining -= 1;
         let done = progress.remaining == 0;
         let Some(route) = progress.route.take_if(|_| done) else {
             return Ok(());
         };
+        progress.add(route.unmap());
         let entry = Entry::new(Some(id), Wait::Ended(progress.outcome, progress.times));
         drop(progress);
         transfer.ended.notify_all();
@@ -193,14 +184,63 @@ impl Session {
     }
 }
 
+impl Progress {
+    fn add(&mut self, step: Outcome<Option<Times>>) {
+        self.outcome = self.outcome.and(step.map(drop));
+        if let Ok(Some(times)) = step {
+            // The whole began with its earliest step and ended with its latest.
+            for (stage, (whole, part)) in self
+                .times
+                .get_or_insert(times)
+                .iter_mut()
+                .zip(times)
+                .enumerate()
+            {
+                *whole = if stage < 3 {
+                    part.min(*whole)
+                } else {
+                    part.max(*whole)
+                };
+            }
+        }
+    }
+}
+
 impl Route {
-    fn run(&self, area: &Area, reads: bool, block: &Block) -> Outcome<Option<Times>> {
-        let spot = self.site.as_ref().map_err(|code| *code)?.spot(area.place);
-        let command = Enqueue {
+    fn command(&self) -> Enqueue<'_> {
+        Enqueue {
             queue: &self.queue.handle,
             waits: &self.waits,
             event: true,
+        }
+    }
+
+    fn times(&self, event: &Event) -> Option<Times> {
+        self.queue.profiling.then(|| event.times())
+    }
+
+    /// On a CPU, a write to a buffer needs no staging. A read does, since it may have to be sent again.
+    fn mapping(&self, Transfer { area, reads, .. }: &Transfer) -> Option<&Mapping> {
+        let map = || match self.site.as_ref().ok()?.spot(area.place) {
+            Spot::Buffer(buffer, offset) if !reads && !self.queue.context.staging.pinned => {
+                Mapping::new(self.command(), buffer, offset, area.region[0]).ok()
+            }
+            _ => None,
         };
+        self.mapping.get_or_init(map).as_ref()
+    }
+
+    fn unmap(&self) -> Outcome<Option<Times>> {
+        let (Some(Some(mapping)), Ok(Site(Some(memory)))) = (self.mapping.get(), &self.site) else {
+            return Ok(None);
+        };
+        let event = mapping.close(&self.queue.handle, &memory.handle)?;
+        event.wait().map(|()| self.times(&event))
+    }
+
+    fn run(&self, area: &Area, reads: bool, block: &Block) -> Outcome<Option<Times>> {
+        let spot = self.site.as_ref().map_err(|code| *code)?.spot(area.place);
+        let command = self.command();
         let event = if reads {
             command.read(spot, area.region, block)
         } else {
@@ -208,6 +248,6 @@ impl Route {
         };
         let event = event?.ok_or(cl::CL_OUT_OF_RESOURCES)?;
         self.queue.context.staging.wait(&event)?;
-        Ok(self.queue.profiling.then(|| event.times()))
+        Ok(self.times(&event))
     }
 }

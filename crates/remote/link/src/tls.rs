@@ -114,7 +114,8 @@ pub(crate) fn drain(tls: &mut Connection, bytes: &mut Vec<u8>) -> io::Result<()>
 fn algorithms() -> Arc<CryptoProvider> {
     Arc::new(CryptoProvider {
         cipher_suites: vec![
-            cipher_suite::TLS13_AES_128_GCM_SHA256,
+            // AWS-LC uses the vector AES instructions only with AVX-512, and ring also with AVX2.
+            rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256,
             cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
         ],
         kx_groups: vec![kx_group::X25519MLKEM768],

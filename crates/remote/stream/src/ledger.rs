@@ -19,6 +19,12 @@ pub trait Source: Send + Sync {
     fn lend(&self, range: Range<usize>, take: &mut dyn FnMut(&[u8])) -> bool;
 }
 
+impl Source for Vec<u8> {
+    fn lend(&self, range: Range<usize>, take: &mut dyn FnMut(&[u8])) -> bool {
+        self.get(range).map(take).is_some()
+    }
+}
+
 enum Piece {
     Copied(Vec<u8>),
     Lent(Arc<dyn Source>, Range<usize>),
@@ -198,13 +204,6 @@ impl Inbox {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    impl Source for Vec<u8> {
-        fn lend(&self, range: Range<usize>, take: &mut dyn FnMut(&[u8])) -> bool {
-            self[range].chunks(700).for_each(take);
-            true
-        }
-    }
 
     #[test]
     fn every_byte_arrives_once_and_in_order_across_cuts() {

@@ -4,9 +4,12 @@ use std::time::{Duration, Instant};
 
 use crate::Lost;
 use crate::compression::Compressor;
-use crate::frame::{DATA_LIMIT, Item, Kind};
+use crate::frame::{Item, Kind};
 use crate::ledger::{Inbox, Outbox};
 use crate::wire::{Fault, Wire};
+
+/// This much is encrypted and sent at a time, so that the peer decrypts meanwhile.
+const STRIDE: usize = 64 << 10;
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -88,7 +91,7 @@ impl State {
             } else {
                 self.outbox.sendable()
             };
-            let length = allowed.min(DATA_LIMIT);
+            let length = allowed.min(STRIDE);
             if self.compressor.wants(length, Instant::now) {
                 let mut bytes = Vec::with_capacity(length);
                 self.outbox

@@ -257,6 +257,19 @@ static void svm_pointers_hold_on_both_sides(void) {
     EXPECT(link[1], link);
 }
 
+static void queued_time_is_that_of_the_call(void) {
+    cl_command_queue timed = new_queue(CL_QUEUE_PROFILING_ENABLE);
+    cl_event gate = MADE(clCreateUserEvent(context, &error)), events[2];
+    cl_ulong queued[2];
+    CL(clEnqueueMarkerWithWaitList(timed, 1, &gate, &events[0]));
+    CL(clEnqueueMarkerWithWaitList(new_queue(CL_QUEUE_PROFILING_ENABLE), 0, NULL, &events[1]));
+    CL(clWaitForEvents(1, &events[1]));
+    CL(clSetUserEventStatus(gate, CL_COMPLETE));
+    CL(clFinish(timed));
+    for (int i = 0; i < 2; i++) CL(clGetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_QUEUED, 8, &queued[i], NULL));
+    REQUIRE(queued[0] <= queued[1]);
+}
+
 static cl_kernel shared;
 
 static void *count_alone(void *own_queue) {
@@ -289,7 +302,8 @@ int main(int argc, char **argv) {
         SCENARIO(blocking_write_orders_other_queues), SCENARIO(maps_use_the_host_pointer),
         SCENARIO(padding_is_never_written), SCENARIO(progress_without_a_flush),
         SCENARIO(prints_in_order), SCENARIO(includes), SCENARIO(native_kernel),
-        SCENARIO(svm_pointers_hold_on_both_sides), SCENARIO(many_threads), {0},
+        SCENARIO(svm_pointers_hold_on_both_sides), SCENARIO(many_threads),
+        SCENARIO(queued_time_is_that_of_the_call), {0},
     };
     return play(all, argc, argv);
 }

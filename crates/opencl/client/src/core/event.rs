@@ -37,6 +37,8 @@ handle!(Event, CL_INVALID_EVENT);
 #[derive(Default)]
 struct Details {
     times: Option<Box<Times>>,
+    /// For a command that was held, a marker that went in its place when it was queued.
+    stamp: Option<Arc<Event>>,
     /// Each with the status that it waits for.
     callbacks: Vec<(i32, Callback)>,
 }
@@ -95,14 +97,18 @@ impl Event {
     }
 
     pub(crate) fn time(self: &Arc<Self>, name: u32) -> Outcome<u64> {
-        let profiled = self
-            .queue
-            .as_ref()
-            .is_some_and(|queue| queue.bits & cl::CL_QUEUE_PROFILING_ENABLE != 0);
+        let profiled = self.queue.as_ref().is_some_and(|queue| queue.is_profiled());
         require(
             profiled && self.poll() == cl::CL_COMPLETE,
             cl::CL_PROFILING_INFO_NOT_AVAILABLE,
         )?;
+        let stamp = lock(&self.details)
+            .stamp
+            .clone()
+            .filter(|_| name == cl::CL_PROFILING_COMMAND_QUEUED);
+        if let Some(Ok(queued)) = stamp.map(|stamp| stamp.time(name)) {
+            return Ok(queued);
+        }
         let details = lock(&self.details);
         let times = details
             .times
@@ -111,6 +117,10 @@ impl Event {
         *times
             .get(name.wrapping_sub(cl::CL_PROFILING_COMMAND_QUEUED) as usize)
             .ok_or(cl::CL_INVALID_VALUE)?
+    }
+
+    pub(super) fn queued_with(&self, stamp: Arc<Self>) {
+        lock(&self.details).stamp = Some(stamp);
     }
 
     /// Its number in its queue, or zero if it has not gone to the worker.

@@ -11,7 +11,7 @@ use ldgpu_opencl_protocol::{
 use ldgpu_stream::lock;
 
 use super::handle::handle;
-use super::schedule::{COPY_LIMIT, Command, Stage};
+use super::schedule::{COPY_LIMIT, Command, Schedule, Stage};
 use super::{Context, Device, Event, Header, Job};
 use crate::host::{Process, Region};
 
@@ -195,14 +195,10 @@ impl Queue {
         };
         let (writes, free) = (matches!(work, Work::Write(..)), waits.is_empty());
         let mut command = Command {
-            queue: self.clone(),
-            event: None,
             waits,
             blockers,
-            work,
             keep,
-            early: false,
-            visible: false,
+            ..Command::new(self.clone(), work)
         };
         let blocker = schedule.blocker(&mut command);
         let direct = blocker.is_none()
@@ -235,6 +231,9 @@ impl Queue {
             .transpose()?;
         let has_room = match blocker {
             Some(blocker) => {
+                if let Some(event) = event.as_ref().filter(|_| wants_event && self.is_profiled()) {
+                    event.queued_with(self.stamp(&mut schedule));
+                }
                 schedule.park(blocker, command);
                 true
             }
@@ -255,6 +254,19 @@ impl Queue {
             event,
             confirmed: asked,
         })
+    }
+
+    pub(super) fn is_profiled(&self) -> bool {
+        self.bits & cl::CL_QUEUE_PROFILING_ENABLE != 0
+    }
+
+    /// A marker that overtakes the held commands, to read the device's clock now.
+    fn stamp(self: &Arc<Self>, schedule: &mut Schedule) -> Arc<Event> {
+        let event = Event::of_command(self, cl::CL_COMMAND_MARKER, false);
+        let mut marker = Command::new(self.clone(), Work::Device(Operation::Marker));
+        marker.event = Some(event.clone());
+        schedule.start(self.context.session, marker, None);
+        event
     }
 
     /// The commands of this queue that are still here and that a new one has to follow.

@@ -44,6 +44,22 @@ pub(super) struct Command {
     pub(super) visible: bool,
 }
 
+impl Command {
+    pub(super) fn new(queue: Arc<Queue>, work: Work) -> Self {
+        let (waits, blockers, keep) = Default::default();
+        Self {
+            queue,
+            event: None,
+            waits,
+            blockers,
+            work,
+            keep,
+            early: false,
+            visible: false,
+        }
+    }
+}
+
 /// A command whose end the worker will report.
 struct Flight {
     event: Arc<Event>,
@@ -177,6 +193,10 @@ impl Schedule {
         let payload = match (&operation, &region, &event) {
             (Operation::Write(_), Some(region), _) => {
                 Payload::Lent(region.clone(), 0..region.bytes())
+            }
+            _ if copy.len() > COPY_LIMIT => {
+                let all = 0..copy.len();
+                Payload::Lent(Arc::new(copy), all)
             }
             _ => Payload::Copied(&copy),
         };

@@ -2,6 +2,7 @@
 
 mod context;
 mod kernel;
+mod mapping;
 mod queue;
 mod staging;
 
@@ -14,6 +15,7 @@ use ldgpu_opencl_protocol::{ByteBuf, Facts, Outcome, STRING_LISTS, require};
 
 pub(crate) use context::{Context, Memory, Sampler};
 pub(crate) use kernel::{Kernel, Program, Value};
+pub(crate) use mapping::Mapping;
 pub(crate) use queue::{Enqueue, Event, Queue, Spot};
 pub(crate) use staging::{Block, Staging};
 

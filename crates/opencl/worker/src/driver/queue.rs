@@ -125,7 +125,7 @@ impl Enqueue<'_> {
     }
 
     /// Runs `call` with the wait list and the place for the event.
-    fn submit(
+    pub(super) fn submit(
         self,
         call: impl FnOnce(u32, *const cl_event, *mut cl_event) -> Outcome<cl_int>,
     ) -> Queued {

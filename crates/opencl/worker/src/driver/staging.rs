@@ -19,7 +19,8 @@ pub(crate) struct Staging {
     pub(crate) context: Context,
     /// A queue that no client's command enters, so that it never waits for one.
     pub(crate) queue: Queue,
-    pinned: bool,
+    /// The device is not a CPU.
+    pub(crate) pinned: bool,
     store: Mutex<Store>,
 }
 
