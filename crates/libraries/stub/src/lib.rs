@@ -124,7 +124,9 @@ impl Stub {
             })
         };
         let text = library.to_string_lossy();
-        let known = lookup(Some(Kind::Library), &text);
+        // What follows `-l` names a library too, though the catalogue may call it something else.
+        let known = lookup(Some(Kind::Library), &text)
+            .or_else(|| lookup(Some(Kind::Library), &format!("lib{text}.so")));
         let is_path = match known {
             Some(_) => text.contains(".so") && library.exists(),
             None => text.contains('/') || text.contains(".so") || library.is_file(),

@@ -170,7 +170,7 @@ fn every_toolkit_library_works(major: u32) {
         let ptx = c".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry k() { ret; }\n";
         let (mut linker, mut size, kind) = (null_mut(), 0, nvjitlink::NVJITLINK_INPUT_PTX);
         let (text, length) = (ptx.as_ptr().cast(), ptx.count_bytes() + 1);
-        nvjitlink::nvJitLinkCreate(&mut linker, 1, &mut c"-arch=sm_75".as_ptr()).unwrap();
+        nvjitlink::nvJitLinkCreate(&mut linker, 1, &c"-arch=sm_75".as_ptr()).unwrap();
         nvjitlink::nvJitLinkAddData(linker, kind, text, length, c"k".as_ptr()).unwrap();
         nvjitlink::nvJitLinkComplete(linker).unwrap();
         nvjitlink::nvJitLinkGetLinkedCubinSize(linker, &mut size).unwrap();

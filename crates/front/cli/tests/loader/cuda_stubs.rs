@@ -131,6 +131,13 @@ fn every_table_compiles_cleanly_into_one_program() {
 }
 
 #[test]
+fn a_library_may_be_named_as_the_linker_names_it() {
+    let script = "ldgpu stub nvml -o catalogue; ldgpu stub nvidia-ml -o linker
+        cmp catalogue/nvidia-ml_stubs.c linker/nvidia-ml_stubs.c";
+    Project::new().shell(script).succeeds();
+}
+
+#[test]
 #[ignore = "slow: needs cuFFT, cuRAND and NCCL"]
 fn libraries_without_bindings_serve_both_versions() {
     let project = Project::new();
