@@ -91,7 +91,9 @@ impl Memory {
                 )
             }
             Shape::OverSvm(address, size) => {
-                context.check_svm(address, size)?;
+                context
+                    .check_svm(address, size)
+                    .map_err(|_| cl::CL_INVALID_BUFFER_SIZE)?;
                 (
                     driver.buffer_over_svm(flags, address, size)?,
                     [size, 1, 1],

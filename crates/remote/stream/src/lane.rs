@@ -207,22 +207,23 @@ impl Lane {
     ) -> Result<bool, Lost> {
         let mut shared = lock(&self.shared);
         shared.state.inbox.read(destination);
-        if done(&shared.state, destination) && !shared.state.inbox.owes_credit() {
+        if done(&shared.state, destination) && !shared.state.inbox.owes_credit(false) {
             return Ok(true);
         }
-        let may_spin = waiter == Waiter::Reader && self.duty.is_some();
-        let mut spin_until = may_spin
-            .then(|| shared.spin.begin(Instant::now()))
-            .flatten();
+        let (mut spin_until, mut heard) = (None, None);
         loop {
             shared.state.pump(destination, &done);
             self.tell_others(&mut shared);
             let finished = done(&shared.state, destination);
-            if let Some(deadline) = spin_until {
-                let now = Instant::now();
-                if finished || now > deadline {
-                    shared.spin.end(deadline, now, finished);
-                    spin_until = None;
+            // Each part of a long message may be followed as quickly as the first.
+            let news = heard.replace(shared.state.received) != Some(shared.state.received);
+            if waiter != Waiter::Writer && (news || spin_until.is_some()) {
+                let (now, answered) = (Instant::now(), finished || news);
+                if let Some(deadline) = spin_until.take_if(|deadline| answered || now > *deadline) {
+                    shared.spin.end(deadline, now, answered);
+                }
+                if news && !finished {
+                    spin_until = shared.spin.begin(now);
                 }
             }
             if finished {

@@ -190,8 +190,9 @@ impl Inbox {
         (self.consumed + self.unread.len()) as u64
     }
 
-    pub(crate) fn owes_credit(&self) -> bool {
-        self.consumed - self.announced >= WINDOW / 4
+    /// An acknowledgement that can travel `with_data` is nearly free, and frees the peer's copies.
+    pub(crate) fn owes_credit(&self, with_data: bool) -> bool {
+        self.consumed - self.announced >= if with_data { 1 << 10 } else { WINDOW / 4 }
     }
 
     /// The value for an acknowledgement.

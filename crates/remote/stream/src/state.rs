@@ -83,15 +83,15 @@ impl State {
         };
         let mut clear = !wire.is_blocked() || wire.transmit(&mut self.sent)?;
         while clear {
-            if std::mem::take(&mut self.owes_answer) || self.inbox.owes_credit() {
-                wire.frame(Kind::Acknowledge, self.inbox.announce());
-            }
             let allowed = if self.awaits_resume && !self.first {
                 0
             } else {
                 self.outbox.sendable()
             };
             let length = allowed.min(STRIDE);
+            if std::mem::take(&mut self.owes_answer) || self.inbox.owes_credit(length > 0) {
+                wire.frame(Kind::Acknowledge, self.inbox.announce());
+            }
             if self.compressor.wants(length, Instant::now) {
                 let mut bytes = Vec::with_capacity(length);
                 self.outbox

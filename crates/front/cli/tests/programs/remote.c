@@ -211,6 +211,7 @@ static void moves_much(void) {
     getchar();
     cl_mem buffer = new_buffer(bytes, host);
     memset(host, 2, bytes);
+    CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, bytes / 4, host, NO_EVENTS));
     for (size_t at = 0; at < bytes / 2; at += 16 << 10) CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, at, 16 << 10, host, NO_EVENTS));
     CL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, host, NO_EVENTS));
     for (size_t at = 0; at < bytes; at += 4096) EXPECT(host[at], at < bytes / 2 ? 2 : 1);

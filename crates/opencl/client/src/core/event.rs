@@ -45,6 +45,7 @@ struct Details {
 
 impl Event {
     pub(crate) fn of_user(context: Arc<Context>) -> Arc<Self> {
+        context.session.user_events.fetch_add(1, Ordering::Relaxed);
         Self::new(context, None, cl::CL_COMMAND_USER, cl::CL_SUBMITTED, false)
     }
 
@@ -182,6 +183,7 @@ impl Event {
         let session = self.context.session;
         session.update_from_aside(|schedule| {
             require(self.status() > cl::CL_COMPLETE, cl::CL_INVALID_OPERATION)?;
+            session.user_events.fetch_sub(1, Ordering::Relaxed);
             self.aborted.store(status < 0, Ordering::Relaxed);
             schedule.conclude(session, self, status);
             Ok(())

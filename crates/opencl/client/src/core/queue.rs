@@ -15,6 +15,9 @@ use super::schedule::{COPY_LIMIT, Command, Schedule, Stage};
 use super::{Context, Device, Event, Header, Job};
 use crate::host::{Process, Region};
 
+/// Past this many held commands, a program waits for its queue.
+const HELD_LIMIT: usize = 1 << 14;
+
 #[repr(C)]
 pub(crate) struct Queue {
     header: Header,
@@ -224,6 +227,10 @@ impl Queue {
                 line.barrier
             };
         }
+        // Only a user event can make it wrong to wait for the oldest of too many held commands.
+        let crowded =
+            line.open.len() > HELD_LIMIT && session.user_events.load(Ordering::Relaxed) == 0;
+        let oldest = line.open.values().next().filter(|_| crowded).cloned();
         drop(line);
         command.event.clone_from(&event);
         let call = asked
@@ -246,6 +253,7 @@ impl Queue {
             });
             return Err(code);
         }
+        oldest.inspect(|oldest| session.wait(|| oldest.has_reached(Stage::Passed)));
         match &event {
             Some(event) if blocking && !early => Event::wait_for_all(std::slice::from_ref(event))?,
             _ => session.make_room(has_room)?,

@@ -20,7 +20,7 @@ use super::session::{LOST, Slot};
 use super::{Event, Queue, Session, Work};
 use crate::host::{Process, Region};
 
-/// A longer write is sent from the program's memory, which must then be watched until it is done.
+/// A longer write always has an event, and so is sent from the program's memory instead of a copy.
 pub(super) const COPY_LIMIT: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -175,7 +175,7 @@ impl Schedule {
                 )
             }
             Work::Write(area, region) if bulk => (Operation::BulkWrite(area), Some(region)),
-            Work::Write(area, region) if early || region.bytes() <= COPY_LIMIT => {
+            Work::Write(area, region) if early || event.is_none() => {
                 copy = region.to_vec();
                 (
                     if early {

@@ -34,6 +34,8 @@ pub(crate) struct Session {
     pub(super) bulk: OnceLock<Vec<Arc<Lane>>>,
     pub(super) lost: AtomicBool,
     pub(super) tally: Tally,
+    /// How many user events have yet to be set.
+    pub(super) user_events: AtomicUsize,
     next_id: AtomicU64,
     /// The device memory that may still be taken.
     budget: AtomicUsize,
@@ -76,6 +78,7 @@ impl Session {
             bulk: OnceLock::new(),
             lost: AtomicBool::new(false),
             tally: Tally::default(),
+            user_events: AtomicUsize::new(0),
             next_id: AtomicU64::new(FIRST_ID),
             budget: AtomicUsize::new(platform.memory_limit.unwrap_or(usize::MAX)),
         }));
