@@ -51,7 +51,6 @@ pub(crate) struct Memory {
     /// The object that owns the bytes, if this one does not.
     root: Option<Arc<Self>>,
     contents: Mutex<Contents>,
-    _charge: Charge,
     _context: Arc<Context>,
 }
 
@@ -73,7 +72,7 @@ impl Memory {
         shape: &Shape,
         parent: Option<Arc<Self>>,
         contents: &[u8],
-        budget: &'static Budget,
+        budget: Option<&'static Budget>,
     ) -> Outcome<Self> {
         let (driver, within) = (
             &context.staging.context,
@@ -128,6 +127,9 @@ impl Memory {
                 packet as usize * packets as usize,
             ),
         };
+        if let Some(budget) = budget {
+            handle.keep(budget.charge(bytes)?)?;
+        }
         Ok(Self {
             handle,
             pixel,
@@ -138,7 +140,6 @@ impl Memory {
             } else {
                 Contents::Defined
             }),
-            _charge: budget.charge(bytes)?,
             _context: context,
         })
     }

@@ -14,8 +14,6 @@ const ZEROS: [u8; 128] = [0; 128];
 /// How a driver shows that a parameter of eight bytes is not a handle.
 #[derive(Clone, Copy)]
 pub(crate) enum Manner {
-    /// It would refuse zeros for a handle, as the specification requires.
-    RefusesZeros,
     /// PoCL takes zeros for anything, but takes three quarters of a size only for a value, which
     /// might be a vector of three.
     TakesShortValues,
@@ -25,7 +23,6 @@ pub(crate) enum Manner {
 impl Manner {
     pub(crate) fn of(platform_name: &[u8]) -> Self {
         match platform_name {
-            b"NVIDIA CUDA\0" => Self::RefusesZeros,
             b"Portable Computing Language\0" => Self::TakesShortValues,
             _ => Self::Unknown,
         }
@@ -65,7 +62,7 @@ pub(crate) fn probe(kernel: &mut Kernel, index: u32, manner: Manner) -> Paramete
         (_, Manner::TakesShortValues) if attempt(Value::Bytes(&ZEROS[..6])).is_err() => {
             Parameter::Object
         }
-        (_, Manner::TakesShortValues | Manner::RefusesZeros) => Parameter::Value(sizes),
+        (_, Manner::TakesShortValues) => Parameter::Value(sizes),
         // Only a typedef can hide a sampler.
         _ if is_built_in_type(&declared.text(cl::CL_KERNEL_ARG_TYPE_NAME)) => {
             Parameter::Value(sizes)

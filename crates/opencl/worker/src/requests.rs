@@ -59,7 +59,9 @@ impl Session {
                     .make_default(&queue.context.staging.context, &queue.device)?;
             }
             Request::CreateMemory(id, context, flags, shape) => {
-                let memory = self.create_memory(objects, context, flags, &shape, payload);
+                let memory = self.with_room(objects, || {
+                    self.create_memory(objects, context, flags, &shape, payload)
+                });
                 objects.memories.put(id, memory.map(Arc::new))?;
             }
             Request::CreateSampler(id, context, modes) => {
@@ -72,12 +74,10 @@ impl Session {
                 objects.samplers.put(id, sampler.map(Arc::new))?;
             }
             Request::AllocateSvm(context, flags, size, alignment) => {
-                return encode(&objects.contexts.get(context)?.allocate_svm(
-                    flags,
-                    size,
-                    alignment,
-                    &self.budget,
-                )?);
+                let context = objects.contexts.get(context)?;
+                return encode(&self.with_room(objects, || {
+                    context.allocate_svm(flags, size, alignment, &self.budget)
+                })?);
             }
             Request::FreeSvm(context, address) => {
                 objects.contexts.get(context)?.free_svm(address)?
@@ -98,6 +98,28 @@ impl Session {
             Request::Enqueue(_) | Request::Build(_) => return Err(cl::CL_INVALID_VALUE),
         }
         encode(&())
+    }
+
+    /// Under a cap, released objects count until the driver has freed them. So an allocation that
+    /// does not fit waits for the commands that may still be using some.
+    fn with_room<T>(&self, objects: &Objects, allocate: impl Fn() -> Outcome<T>) -> Outcome<T> {
+        for pause in [0, 1, 10, 100, 1000]
+            .into_iter()
+            .filter(|_| self.memory_limit.is_some())
+        {
+            match allocate() {
+                Err(cl::CL_MEM_OBJECT_ALLOCATION_FAILURE) => {}
+                outcome => return outcome,
+            }
+            objects
+                .queues
+                .all()
+                .chain(&objects.touched)
+                .for_each(|queue| _ = queue.handle.finish());
+            // Drivers free on threads of their own.
+            std::thread::sleep(std::time::Duration::from_millis(pause));
+        }
+        allocate()
     }
 
     fn create_memory(
@@ -122,7 +144,7 @@ impl Session {
             shape,
             parent,
             contents,
-            &self.budget,
+            self.memory_limit.map(|_| &self.budget),
         )
     }
 

@@ -38,7 +38,7 @@ scenarios! {
     errors_are_immediate sources_filled_late user_events_never_deadlock out_of_order
     blocking_write_orders_other_queues maps_use_the_host_pointer padding_is_never_written
     progress_without_a_flush native_kernel svm_pointers_hold_on_both_sides many_threads
-    queued_time_is_that_of_the_call
+    queued_time_is_that_of_the_call reads_land_in_order
 }
 
 #[test]

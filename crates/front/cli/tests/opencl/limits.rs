@@ -94,3 +94,24 @@ fn a_million_released_objects_leave_memory_flat() {
             .all(|mebibytes| *mebibytes < 8)
     );
 }
+
+#[test]
+fn a_fast_client_is_stopped_by_a_busy_device() {
+    let pool = Pool::new(&[]);
+    let _provider = pool.provide("gpu", &["--memory-limit", "8MiB", "--grace", "1"]);
+    // Two windows of commands; the held commands; the cap and two windows of buffers.
+    for bound in ["c900000", "t17000", "b30"] {
+        succeed(&mut scenario(pool.run(&[]), &["floods", bound]));
+    }
+}
+
+#[test]
+fn a_transfer_that_must_wait_holds_up_no_other_queue() {
+    let mut pool = Pool::new(&[]);
+    // One of PoCL's threads runs the endless kernel.
+    pool.provider = Some(Daemon::provider(
+        pool.provider_command("gpu")
+            .env("POCL_MAX_PTHREAD_COUNT", "2"),
+    ));
+    succeed(&mut scenario(pool.run(&[]), &["queues_are_independent"]));
+}

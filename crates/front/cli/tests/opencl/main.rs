@@ -7,6 +7,7 @@ mod faults;
 mod guest;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod liar;
 mod limits;
 mod proxy;
 mod support;

@@ -270,6 +270,19 @@ static void queued_time_is_that_of_the_call(void) {
     REQUIRE(queued[0] <= queued[1]);
 }
 
+/* A small read and then a large one go to the same place, by different connections. */
+static void reads_land_in_order(void) {
+    enum { SMALL = 1 << 20, LARGE = 2 << 20 };
+    uint32_t *host = malloc(LARGE);
+    cl_mem buffer = new_buffer(LARGE, NULL);
+    for (uint32_t round = 1; round <= 20; round++) {
+        CL(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, SMALL, host, NO_EVENTS));
+        CL(clEnqueueFillBuffer(queue, buffer, &round, 4, 0, LARGE, NO_EVENTS));
+        CL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, LARGE, host, NO_EVENTS));
+        for (size_t i = 0; i < LARGE / 4; i += 1024) EXPECT(host[i], round);
+    }
+}
+
 static cl_kernel shared;
 
 static void *count_alone(void *own_queue) {
@@ -303,7 +316,7 @@ int main(int argc, char **argv) {
         SCENARIO(padding_is_never_written), SCENARIO(progress_without_a_flush),
         SCENARIO(prints_in_order), SCENARIO(includes), SCENARIO(native_kernel),
         SCENARIO(svm_pointers_hold_on_both_sides), SCENARIO(many_threads),
-        SCENARIO(queued_time_is_that_of_the_call), {0},
+        SCENARIO(queued_time_is_that_of_the_call), SCENARIO(reads_land_in_order), {0},
     };
     return play(all, argc, argv);
 }

@@ -237,11 +237,65 @@ static void churns(void) {
     }
 }
 
+static cl_mem start_endless_kernel(size_t bytes) {
+    cl_ulong for_ever = -1;
+    cl_kernel kernel = build(SLOW, NULL);
+    cl_mem buffer = new_buffer(bytes, NULL);
+    SET(kernel, 0, buffer);
+    SET(kernel, 1, for_ever);
+    launch(queue, kernel, 1, NULL, NULL);
+    return buffer;
+}
+
+static void queues_are_independent(void) {
+    static char stuck[2 << 20], unstuck[2 << 20];
+    cl_command_queue other = new_queue(0);
+    CL(clEnqueueReadBuffer(queue, start_endless_kernel(sizeof stuck), CL_FALSE, 0, sizeof stuck, stuck, NO_EVENTS));
+    CL(clFlush(queue));
+    CL(clEnqueueReadBuffer(other, new_buffer(sizeof unstuck, unstuck), CL_TRUE, 0, sizeof unstuck, unstuck, NO_EVENTS));
+}
+
+static void *report_soon(void *count) {
+    /* Waits for the flood to stop, or to pass anything that a bound would allow. */
+    for (int last = 0; *(atomic_int *)count != last || !last; sleep(1))
+        if ((last = *(atomic_int *)count) > atoi(argument + 1)) _exit(1);
+    say("passed");
+    _exit(0);
+}
+
+/* Enqueues without end behind a kernel that never ends. The argument is a letter and the most
+ * commands to expect: with `t` there is a transfer in between, and with `b` each has a new buffer. */
+static void floods(void) {
+    static char large[2 << 20];
+    static atomic_int count;
+    cl_mem buffer = start_endless_kernel(sizeof large);
+    MADE(clCreateUserEvent(context, &error));
+    if (*argument == 't') CL(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof large, large, NO_EVENTS));
+    pthread_create(&(pthread_t){0}, NULL, report_soon, &count);
+    for (;; count++) {
+        if (*argument == 'b') buffer = new_buffer(1 << 20, large);
+        CL(clEnqueueFillBuffer(queue, buffer, large, 4, 0, 4, NO_EVENTS));
+        if (*argument == 'b') CL(clReleaseMemObject(buffer));
+    }
+}
+
+/* The argument names what the worker will do wrong. */
+static void is_lied_to(void) {
+    static char host[4 << 20];
+    size_t size = strcmp(argument, "stray-chunk") ? 16 : 2 << 20;
+    cl_int read = clEnqueueReadBuffer(queue, new_buffer(size, NULL), CL_TRUE, 0, size, host + 64, NO_EVENTS);
+    EXPECT(read == CL_SUCCESS, !strcmp(argument, "after-the-end"));
+    if (read == CL_SUCCESS) memset(host + 64, 0, size);
+    REQUIRE(clEnqueueMarkerWithWaitList(queue, NO_EVENTS) < 0 || clFinish(queue) < 0);
+    for (size_t i = 0; i < sizeof host; i++) EXPECT(host[i], 0);
+}
+
 int main(int argc, char **argv) {
     static const struct scenario all[] = {
         SCENARIO(is_a_guest), SCENARIO(forks), SCENARIO(exactly_once), SCENARIO(loses_its_worker),
         SCENARIO(faults), SCENARIO(holds), SCENARIO(runs_long), SCENARIO(reads_as_zeros),
-        SCENARIO(keeps_to_the_cap), SCENARIO(moves_much), SCENARIO(churns), {0},
+        SCENARIO(keeps_to_the_cap), SCENARIO(moves_much), SCENARIO(churns),
+        SCENARIO(queues_are_independent), SCENARIO(floods), SCENARIO(is_lied_to), {0},
     };
     /* Registered before the library is loaded, this runs after the library's own handler. */
     if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);

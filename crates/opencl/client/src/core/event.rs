@@ -24,6 +24,8 @@ pub(crate) struct Event {
     pub(crate) kind: u32,
     /// It failed because the program asked for that, by a user event.
     pub(super) aborted: AtomicBool,
+    /// It is a user event, or was queued behind one that had not been set.
+    on_user: AtomicBool,
     /// The program has been told that it is complete.
     early: bool,
     status: AtomicI32,
@@ -70,6 +72,7 @@ impl Event {
             header: Header::default(),
             id: EventId(context.session.name()),
             context,
+            on_user: AtomicBool::new(queue.is_none()),
             queue,
             kind,
             aborted: AtomicBool::new(false),
@@ -118,6 +121,19 @@ impl Event {
         *times
             .get(name.wrapping_sub(cl::CL_PROFILING_COMMAND_QUEUED) as usize)
             .ok_or(cl::CL_INVALID_VALUE)?
+    }
+
+    pub(super) fn follows<'a>(&self, mut others: impl Iterator<Item = &'a Arc<Self>>) {
+        let holds = |other: &Arc<Self>| {
+            other.on_user.load(Ordering::Relaxed) && !other.has_reached(Stage::Passed)
+        };
+        self.on_user.store(others.any(holds), Ordering::Relaxed);
+    }
+
+    /// Whether it passes without the program setting a user event, so that waiting for it is safe.
+    pub(super) fn comes_unaided(&self) -> bool {
+        !self.on_user.load(Ordering::Relaxed)
+            || self.context.session.user_events.load(Ordering::Relaxed) == 0
     }
 
     pub(super) fn queued_with(&self, stamp: Arc<Self>) {
@@ -212,5 +228,16 @@ impl Event {
         }
         session.tally.count(began, travelled);
         outcome
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if self.queue.is_none() && self.status() > cl::CL_COMPLETE {
+            self.context
+                .session
+                .user_events
+                .fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }

@@ -58,6 +58,12 @@ pub(crate) enum Work {
     Host(Job),
 }
 
+impl Work {
+    pub(super) fn is_bulk(&self) -> bool {
+        matches!(self, Self::Read(_, region) | Self::Write(_, region) if region.bytes() > CHUNK)
+    }
+}
+
 /// How the program wants a command run.
 #[derive(Default)]
 pub(crate) struct Order {
@@ -86,6 +92,18 @@ impl Line {
             self.visible = self.issued;
         }
         self.issued
+    }
+
+    fn oldest_of_too_many(&self) -> Option<Arc<Event>> {
+        self.open
+            .values()
+            .next()
+            .filter(|_| self.open.len() > HELD_LIMIT)
+            .cloned()
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        self.settled == self.issued
     }
 
     pub(super) fn settle(&mut self, sequence: u64) {
@@ -133,6 +151,7 @@ impl Queue {
                     .value::<u64>(cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES)
                 != 0;
         let id = QueueId(context.session.name());
+        context.session.queues.fetch_add(1, Ordering::Relaxed);
         let queue = Arc::new(Self {
             header: Header::default(),
             id,
@@ -220,6 +239,13 @@ impl Queue {
         let event = (watched || wants_event || Process::current().trace.is_on())
             .then(|| Event::of_command(self, kind, early));
         if let Some(event) = event.as_ref().filter(|_| !direct) {
+            event.follows(
+                command
+                    .blockers
+                    .iter()
+                    .map(|(blocker, _)| blocker)
+                    .chain(&command.waits),
+            );
             line.open.insert(event.id, event.clone());
             line.barrier = if kind == cl::CL_COMMAND_BARRIER {
                 Some(event.id)
@@ -227,10 +253,9 @@ impl Queue {
                 line.barrier
             };
         }
-        // Only a user event can make it wrong to wait for the oldest of too many held commands.
-        let crowded =
-            line.open.len() > HELD_LIMIT && session.user_events.load(Ordering::Relaxed) == 0;
-        let oldest = line.open.values().next().filter(|_| crowded).cloned();
+        let oldest = line
+            .oldest_of_too_many()
+            .filter(|oldest| oldest.comes_unaided());
         drop(line);
         command.event.clone_from(&event);
         let call = asked
@@ -268,8 +293,8 @@ impl Queue {
         self.bits & cl::CL_QUEUE_PROFILING_ENABLE != 0
     }
 
-    /// A marker that overtakes the held commands, to read the device's clock now.
-    fn stamp(self: &Arc<Self>, schedule: &mut Schedule) -> Arc<Event> {
+    /// A marker that overtakes the held commands, and so shows the device's clock and progress.
+    pub(super) fn stamp(self: &Arc<Self>, schedule: &mut Schedule) -> Arc<Event> {
         let event = Event::of_command(self, cl::CL_COMMAND_MARKER, false);
         let mut marker = Command::new(self.clone(), Work::Device(Operation::Marker));
         marker.event = Some(event.clone());
@@ -334,7 +359,7 @@ impl Queue {
         let mut schedule = lock(&self.context.session.schedule);
         let idle = {
             let line = lock(&self.line);
-            line.open.is_empty() && line.settled == line.issued && line.awaited == line.issued
+            line.open.is_empty() && line.is_settled() && line.awaited == line.issued
         };
         if idle {
             return schedule
@@ -364,6 +389,7 @@ impl Context {
 
 impl Drop for Queue {
     fn drop(&mut self) {
+        self.context.session.queues.fetch_sub(1, Ordering::Relaxed);
         self.context.session.release(self.id);
     }
 }

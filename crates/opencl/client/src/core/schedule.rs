@@ -42,6 +42,7 @@ pub(super) struct Command {
     pub(super) early: bool,
     /// The program could tell that it has not ended yet.
     pub(super) visible: bool,
+    pub(super) gated: bool,
 }
 
 impl Command {
@@ -56,6 +57,7 @@ impl Command {
             keep,
             early: false,
             visible: false,
+            gated: false,
         }
     }
 }
@@ -103,18 +105,18 @@ impl Schedule {
             }
             command.blockers.pop();
         }
-        let Work::Write(_, source) = &command.work else {
-            return None;
+        // Small reads land in order by themselves, but a bulk lane can overtake them.
+        let used = match &command.work {
+            Work::Write(_, region) => region.addresses(),
+            Work::Read(_, region) if command.work.is_bulk() => region.addresses(),
+            _ => return None,
         };
-        let source = source.addresses();
-        let near = (
-            source.start.saturating_sub(self.longest_landing),
-            EventId(0),
-        )..(source.end, EventId(0));
+        let near =
+            (used.start.saturating_sub(self.longest_landing), EventId(0))..(used.end, EventId(0));
         let (&(_, read), _) = self
             .landings
             .range(near)
-            .find(|(_, end)| **end > source.start)?;
+            .find(|(_, end)| **end > used.start)?;
         Some((read, Stage::Ended))
     }
 
@@ -126,9 +128,13 @@ impl Schedule {
     pub(super) fn start(
         &mut self,
         session: &'static Session,
-        command: Command,
+        mut command: Command,
         call: Option<CallId>,
     ) -> bool {
+        if let Some(blocker) = self.gate(session, &mut command) {
+            self.park(blocker, command);
+            return true;
+        }
         let Command {
             queue,
             event,
@@ -146,7 +152,7 @@ impl Schedule {
             self.refuse(&queue, event, cause);
             return true;
         }
-        let bulk = matches!(&work, Work::Read(_, region) | Work::Write(_, region) if region.bytes() > CHUNK);
+        let bulk = work.is_bulk();
         let (mut read, mut copy) = (None, Vec::new());
         let (operation, region) = match work {
             Work::Host(job) => {
@@ -249,6 +255,26 @@ impl Schedule {
             },
         );
         has_room
+    }
+
+    /// A bulk transfer occupies its lanes from the moment it leaves. Where another could be held up
+    /// behind it, it stays here until the device is ready for it.
+    fn gate(&mut self, session: &Session, command: &mut Command) -> Option<(EventId, Stage)> {
+        let queue = command.queue.clone();
+        let alone = || queue.in_order && session.queues.load(Ordering::Relaxed) == 1;
+        if !command.work.is_bulk() || alone() || std::mem::replace(&mut command.gated, true) {
+            return None;
+        }
+        let busy = queue.in_order && !lock(&queue.line).is_settled();
+        let awaited = command
+            .waits
+            .iter()
+            .cloned()
+            .chain(busy.then(|| queue.stamp(self)));
+        command
+            .blockers
+            .extend(awaited.map(|event| (event, Stage::Ended)));
+        self.blocker(command)
     }
 
     /// Ends a command that waited for a failed one. Unless the program asked for that, by a user

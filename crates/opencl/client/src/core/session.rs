@@ -34,6 +34,8 @@ pub(crate) struct Session {
     pub(super) bulk: OnceLock<Vec<Arc<Lane>>>,
     pub(super) lost: AtomicBool,
     pub(super) tally: Tally,
+    /// How many queues there are.
+    pub(super) queues: AtomicUsize,
     /// How many user events have yet to be set.
     pub(super) user_events: AtomicUsize,
     next_id: AtomicU64,
@@ -78,6 +80,7 @@ impl Session {
             bulk: OnceLock::new(),
             lost: AtomicBool::new(false),
             tally: Tally::default(),
+            queues: AtomicUsize::new(0),
             user_events: AtomicUsize::new(0),
             next_id: AtomicU64::new(FIRST_ID),
             budget: AtomicUsize::new(platform.memory_limit.unwrap_or(usize::MAX)),

@@ -84,6 +84,9 @@ impl Span {
         // SAFETY: with these flags the kernel replaces nothing.
         let start = unsafe { mm::mmap_anonymous(hint, length, access, flags) }
             .map_err(|_| cl::CL_OUT_OF_HOST_MEMORY)?;
+        // Faulting small pages in costs more than the transfer that fills them.
+        // SAFETY: this advice changes no contents.
+        let _ = unsafe { mm::madvise(start, length, mm::Advice::LinuxHugepage) };
         let pages = Some(Arc::new(Pages(start as usize, length)));
         let span = Self {
             start: start as usize,

@@ -178,6 +178,20 @@ impl Memory {
             .map(Self)
     }
 
+    /// Drops `value` when the driver frees the object, which it does after its last command.
+    pub(crate) fn keep<T: Send>(&self, value: T) -> Outcome {
+        unsafe extern "C" fn freed<T>(_: *mut c_void, value: *mut c_void) {
+            // SAFETY: the driver calls this once, with the box below.
+            drop(unsafe { Box::from_raw(value.cast::<T>()) });
+        }
+        let (set, value) = (
+            function!(clSetMemObjectDestructorCallback),
+            Box::into_raw(Box::new(value)),
+        );
+        // SAFETY: the callback takes the box's type.
+        super::check(unsafe { set(self.0, Some(freed::<T>), value.cast()) })
+    }
+
     pub(crate) fn pixel_size(&self) -> Outcome<usize> {
         fixed(function!(clGetImageInfo), self.0, cl::CL_IMAGE_ELEMENT_SIZE)
     }

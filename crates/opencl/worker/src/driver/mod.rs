@@ -44,6 +44,7 @@ functions! {
     clCreateCommandQueue clCreateCommandQueueWithProperties clReleaseCommandQueue
     clGetCommandQueueInfo clSetDefaultDeviceCommandQueue clFlush clFinish
     clCreateBuffer clCreateSubBuffer clCreateImage clCreatePipe clGetImageInfo clReleaseMemObject
+    clSetMemObjectDestructorCallback
     clCreateSampler clReleaseSampler clSVMAlloc clSVMFree
     clCreateProgramWithSource clCreateProgramWithIL clCreateProgramWithBinary
     clCreateProgramWithBuiltInKernels clSetProgramSpecializationConstant clBuildProgram
