@@ -117,6 +117,7 @@ fn tell(lie: &str, number: usize, lane: &Lane) -> Result<(), Lost> {
         let Request::Enqueue(command) = request else {
             continue;
         };
+        let Some(event) = command.event else { continue };
         let length = match (lie, command.operation) {
             (_, Operation::BulkRead(_)) => continue,
             ("too-long", _) => 32,
@@ -125,7 +126,7 @@ fn tell(lie: &str, number: usize, lane: &Lane) -> Result<(), Lost> {
         };
         // Every report is about the first command, even once that has ended.
         lane.send(
-            &Reply::Completed(*read.get_or_insert(command.event.unwrap()), 0, None),
+            &Reply::Completed(*read.get_or_insert(event), 0, None),
             bytes(length),
         );
     }
