@@ -4,6 +4,7 @@
 
 mod corners;
 mod faults;
+mod gpu;
 mod guest;
 #[path = "../harness/mod.rs"]
 mod harness;
