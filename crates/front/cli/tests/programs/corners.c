@@ -66,6 +66,9 @@ static void errors_are_immediate(void) {
     cl_mem buffer = new_buffer(64, NULL);
     size_t items = 16, odd = 3, huge = 1 << 30;
     char bytes[65];
+    cl_platform_id platform;
+    CL(clGetPlatformIDs(1, &platform, NULL));
+    CL(clGetDeviceIDs(platform, (int)CL_DEVICE_TYPE_ALL, 0, NULL, &(cl_uint){0}));
     SET(kernel, 0, buffer);
     EXPECT(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 65, bytes, NO_EVENTS), CL_INVALID_VALUE);
     EXPECT(clEnqueueCopyBuffer(queue, buffer, buffer, 0, 8, 16, NO_EVENTS), CL_MEM_COPY_OVERLAP);

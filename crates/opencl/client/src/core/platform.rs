@@ -148,8 +148,10 @@ impl Platform {
 
     pub(crate) fn devices_of(&self, kind: u64) -> Outcome<Vec<Arc<Device>>> {
         let known = (cl::CL_DEVICE_TYPE_CUSTOM << 1) - 1;
+        // OpenCV keeps the type in an `int`, which sets the upper bits too.
+        let all = kind & cl::CL_DEVICE_TYPE_ALL == cl::CL_DEVICE_TYPE_ALL;
         require(
-            kind == cl::CL_DEVICE_TYPE_ALL || kind != 0 && kind & !known == 0,
+            all || kind != 0 && kind & !known == 0,
             cl::CL_INVALID_DEVICE_TYPE,
         )?;
         let default = self
@@ -157,7 +159,7 @@ impl Platform {
             .iter()
             .position(|device| device.default)
             .unwrap_or(0);
-        let kind = if kind == cl::CL_DEVICE_TYPE_ALL {
+        let kind = if all {
             known & !cl::CL_DEVICE_TYPE_CUSTOM
         } else {
             kind
