@@ -9,6 +9,7 @@
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("remote OpenCL needs a 64-bit little-endian machine");
 
+mod budget;
 mod description;
 mod geometry;
 mod id;
@@ -17,6 +18,7 @@ mod message;
 mod program;
 pub mod settings;
 
+pub use budget::{Budget, Charge};
 pub use description::{DeviceDescription, Facts, PlatformDescription, STRING_LISTS};
 pub use geometry::{Area, CHUNK, Place, Target};
 pub use id::*;

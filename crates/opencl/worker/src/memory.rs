@@ -3,44 +3,14 @@
 //! Zeros are written at first use, and not at all when that use overwrites everything, so a driver's
 //! lazy allocation stays lazy.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use ldgpu_opencl_protocol::{Area, Outcome, QueueId, Shape, Target, cl, require};
+use ldgpu_opencl_protocol::{Area, Budget, Outcome, QueueId, Shape, Target, cl, require};
 use ldgpu_stream::lock;
 
 use crate::driver::{self, Enqueue, Event, Spot};
 use crate::objects::{Context, Queue};
 use crate::transfers::Transfer;
-
-/// The device memory that a session may still take.
-pub(crate) struct Budget(AtomicUsize);
-
-/// Bytes that go back to the budget when this is dropped.
-pub(crate) struct Charge(&'static Budget, usize);
-
-impl Budget {
-    pub(crate) fn new(limit: Option<usize>) -> Self {
-        Self(AtomicUsize::new(limit.unwrap_or(usize::MAX)))
-    }
-
-    pub(crate) fn charge(&'static self, bytes: usize) -> Outcome<Charge> {
-        let taken = self
-            .0
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-                left.checked_sub(bytes)
-            });
-        taken
-            .map(|_| Charge(self, bytes))
-            .map_err(|_| cl::CL_MEM_OBJECT_ALLOCATION_FAILURE)
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        self.0.0.fetch_add(self.1, Ordering::Relaxed);
-    }
-}
 
 pub(crate) struct Memory {
     pub(crate) handle: driver::Memory,

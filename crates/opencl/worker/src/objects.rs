@@ -5,14 +5,14 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
 use ldgpu_opencl_protocol::{
-    ContextId, DeviceId, FunctionId, MemoryId, OBJECT_LIMIT, Object, Outcome, ProgramId, QueueId,
-    SVM_PAGE, SamplerId, cl, require,
+    Budget, Charge, ContextId, DeviceId, FunctionId, MemoryId, OBJECT_LIMIT, Object, Outcome,
+    ProgramId, QueueId, SVM_PAGE, SamplerId, cl, require,
 };
 use ldgpu_stream::lock;
 use rustc_hash::FxHashMap;
 
 use crate::driver::{self, Device, Event, Platform, Sampler, Spot, Staging};
-use crate::memory::{Budget, Charge, Memory, zeros};
+use crate::memory::{Memory, zeros};
 use crate::programs::{Function, Program};
 use crate::reports::Line;
 

@@ -8,14 +8,13 @@ use std::ffi::CStr;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ldgpu_opencl_protocol::{
-    ByteBuf, CHUNK, CallId, ContextId, DeviceId, Envelope, OBJECT_LIMIT, Outcome, Reply, Request,
-    cl,
+    Budget, ByteBuf, CHUNK, CallId, ContextId, DeviceId, Envelope, OBJECT_LIMIT, Outcome, Reply,
+    Request, cl,
 };
 use ldgpu_stream::{Lane, Lost, Payload, Reader, lock};
 
 use crate::driver::{Device, Platform};
 use crate::helpers;
-use crate::memory::Budget;
 use crate::objects::{Objects, Queue};
 use crate::output::Output;
 use crate::parameters::Manner;

@@ -4,12 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ldgpu_opencl_protocol::{
-    Area, CHUNK, MemoryId, Outcome, Place, Request, Shape, Target, cl, require,
+    Area, CHUNK, Charge, MemoryId, Outcome, Place, Request, Shape, Target, cl, require,
 };
 
 use super::handle::handle;
 use super::mapping::Mappings;
-use super::session::Charge;
 use super::{Context, Destructors, Header, Image, Order, Queue, Work};
 use crate::host::{Layout, Region, Span};
 
@@ -258,7 +257,7 @@ impl Memory {
             properties,
             mappings: Mutex::default(),
             written: AtomicBool::new(false),
-            _charge: session.charge(owned)?,
+            _charge: session.budget.charge(owned)?,
             destructors: Destructors::default(),
             parent,
             context,

@@ -196,10 +196,8 @@ impl Schedule {
         };
         let sequence = lock(&queue.line).issue(visible);
         let settles = queue.in_order || matches!(operation, Operation::Finish);
-        let payload = match (&operation, &region, &event) {
-            (Operation::Write(_), Some(region), _) => {
-                Payload::Lent(region.clone(), 0..region.bytes())
-            }
+        let payload = match (&operation, &region) {
+            (Operation::Write(_), Some(region)) => Payload::Lent(region.clone(), 0..region.bytes()),
             _ if copy.len() > COPY_LIMIT => {
                 let all = 0..copy.len();
                 Payload::Lent(Arc::new(copy), all)
@@ -260,7 +258,7 @@ impl Schedule {
     /// A bulk transfer occupies its lanes from the moment it leaves. Where another could be held up
     /// behind it, it stays here until the device is ready for it.
     fn gate(&mut self, session: &Session, command: &mut Command) -> Option<(EventId, Stage)> {
-        let queue = command.queue.clone();
+        let queue = &command.queue;
         let alone = || queue.in_order && session.queues.load(Ordering::Relaxed) == 1;
         if !command.work.is_bulk() || alone() || std::mem::replace(&mut command.gated, true) {
             return None;

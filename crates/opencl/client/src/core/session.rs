@@ -6,8 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Instant;
 
 use ldgpu_opencl_protocol::{
-    ByteBuf, CallId, ContextId, Envelope, FIRST_ID, Object, Outcome, Query, Request, VERSION, cl,
-    require, settings,
+    Budget, ByteBuf, CallId, ContextId, Envelope, FIRST_ID, Object, Outcome, Query, Request,
+    VERSION, cl, require, settings,
 };
 use ldgpu_stream::{Client, Lane, Payload, lock};
 use rustc_hash::FxHashMap;
@@ -39,15 +39,11 @@ pub(crate) struct Session {
     /// How many user events have yet to be set.
     pub(super) user_events: AtomicUsize,
     next_id: AtomicU64,
-    /// The device memory that may still be taken.
-    budget: AtomicUsize,
+    pub(super) budget: Budget,
 }
 
 /// Where an answer will be put.
 pub(super) type Slot = Arc<OnceLock<Outcome<ByteBuf>>>;
-
-/// Device memory that goes back to the session's budget when this is dropped.
-pub(crate) struct Charge(&'static Session, usize);
 
 /// The driver's answers that do not change.
 pub(crate) struct Memo<K, V = ()>(Mutex<FxHashMap<K, V>>);
@@ -83,7 +79,7 @@ impl Session {
             queues: AtomicUsize::new(0),
             user_events: AtomicUsize::new(0),
             next_id: AtomicU64::new(FIRST_ID),
-            budget: AtomicUsize::new(platform.memory_limit.unwrap_or(usize::MAX)),
+            budget: Budget::new(platform.memory_limit),
         }));
         host::spawn("ldgpu-reader", Box::new(|| session.stand_by()))?;
         session.start_statistics()?;
@@ -97,18 +93,6 @@ impl Session {
     /// A number that names nothing yet.
     pub(crate) fn name(&self) -> u64 {
         self.next_id.fetch_add(1, Ordering::Relaxed)
-    }
-
-    /// The worker enforces the provider's limit. Counting here too makes the error immediate.
-    pub(crate) fn charge(&'static self, bytes: usize) -> Outcome<Charge> {
-        let taken = self
-            .budget
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-                left.checked_sub(bytes)
-            });
-        taken
-            .map(|_| Charge(self, bytes))
-            .map_err(|_| cl::CL_MEM_OBJECT_ALLOCATION_FAILURE)
     }
 
     /// Never blocks, so it may be called under any lock but the lane's.
@@ -237,12 +221,6 @@ impl Session {
     pub(crate) fn prepare_for_exit(&self) {
         self.client.announce_exit();
         self.save_statistics();
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        self.0.budget.fetch_add(self.1, Ordering::Relaxed);
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use ldgpu_opencl_protocol::{Area, Outcome, Request, Target, cl, require};
+use ldgpu_opencl_protocol::{Area, Charge, Outcome, Request, Target, cl, require};
 use ldgpu_stream::lock;
 
 use super::mapping::Mapping;
-use super::session::Charge;
 use super::{Context, Event, Order, Queue};
 use crate::host::{Layout, Span};
 
@@ -25,7 +24,7 @@ impl Context {
             flags & (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS) == 0,
             cl::CL_INVALID_VALUE,
         )?;
-        let _charge = self.session.charge(size)?;
+        let _charge = self.session.budget.charge(size)?;
         // An address that collides stays allocated meanwhile, so that the driver picks another.
         let mut collisions = Vec::new();
         let span = loop {
