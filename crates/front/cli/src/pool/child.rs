@@ -42,7 +42,7 @@ pub(super) fn supervise(mut command: Command) -> Result<Ending> {
             return Ok(Ending::Status(if missing { 127 } else { 126 }));
         }
     };
-    let leads_session = process::getsid(None) == Ok(process::getpid());
+    let leads_session = leads_session();
     loop {
         if let Some(status) = child.try_wait()? {
             let code = status.code().and_then(|code| code.try_into().ok());
@@ -79,6 +79,12 @@ impl Ending {
             }
         }
     }
+}
+
+fn leads_session() -> bool {
+    // In a container the leader may lie outside, and its id then reads 0, which rustix's `Pid` cannot hold.
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::getsid(0) == libc::getpid() }
 }
 
 fn is_ignored(signal: i32) -> bool {
