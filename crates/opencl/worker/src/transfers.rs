@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 
 use ldgpu_opencl_protocol::{Area, Chunk, Command, EventId, Operation, Outcome, Times, cl};
-use ldgpu_stream::{Lane, Lost, Payload, Reader, lock};
+use ldgpu_stream::{Lane, Lost, Payload, Reader, Source, lock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::commands::{Draft, Site};
@@ -132,30 +132,33 @@ impl Session {
         let (route, (area, bytes)) = (route.zip(transfer.area.chunk(chunk.index)))
             .filter(|(_, (_, bytes))| length == if transfer.reads { 0 } else { bytes.len() })
             .ok_or_else(|| Lost::violation("a chunk that is not part of its transfer"))?;
-        if let Some(mapping) = route.mapping(transfer) {
-            mapping.write(bytes, |place| reader.read(place))?;
-            return self.account(transfer, chunk.transfer, Ok(route.times(&mapping.event)));
-        }
-        let mut block = route.queue.context.staging.take(bytes.len());
-        match &mut block {
-            Ok(block) => reader.read(&mut block[..length])?,
-            Err(_) => reader.skip(length)?,
-        }
-        let moved = block.and_then(|block| Ok((route.run(&area, transfer.reads, &block)?, block)));
-        let outcome = moved
-            .as_ref()
-            .map(|(times, _)| *times)
-            .map_err(|code| *code);
-        self.account(transfer, chunk.transfer, outcome)?;
+        let (mut result, length) = (None::<Arc<dyn Source>>, bytes.len());
+        let outcome = if let Some(mapping) = route.mapping(transfer) {
+            match transfer.reads {
+                true => result = Some(mapping.read(bytes)),
+                false => mapping.write(bytes, |place| reader.read(place))?,
+            }
+            Ok(route.times(&mapping.event))
+        } else {
+            let mut block = route.queue.context.staging.take(length);
+            match &mut block {
+                _ if transfer.reads => {}
+                Ok(block) => reader.read(block)?,
+                Err(_) => reader.skip(length)?,
+            }
+            block.and_then(|block| {
+                let times = route.run(&area, transfer.reads, &block)?;
+                result = transfer.reads.then(|| Arc::new(block) as _);
+                Ok(times)
+            })
+        };
         if transfer.reads {
-            let payload = moved.map_or(Payload::NONE, |(_, block)| {
-                Payload::Lent(Arc::new(block), 0..bytes.len())
-            });
-            lane.send(&chunk, payload);
+            let lent = |source| Payload::Lent(source, 0..length);
+            lane.send(&chunk, result.map_or(Payload::NONE, lent));
             lane.flush();
-            lane.wait_for_room()?;
         }
-        Ok(())
+        self.account(transfer, chunk.transfer, outcome)?;
+        lane.wait_for_room()
     }
 
     fn account(
@@ -219,11 +222,11 @@ impl Route {
         self.queue.profiling.then(|| event.times())
     }
 
-    /// On a CPU, a write to a buffer needs no staging. A read does, since it may have to be sent again.
+    /// On a CPU, a buffer needs no staging.
     fn mapping(&self, Transfer { area, reads, .. }: &Transfer) -> Option<&Mapping> {
         let map = || match self.site.as_ref().ok()?.spot(area.place) {
-            Spot::Buffer(buffer, offset) if !reads && !self.queue.context.staging.pinned => {
-                Mapping::new(self.command(), buffer, offset, area.region[0]).ok()
+            Spot::Buffer(buffer, offset) if !self.queue.context.staging.pinned => {
+                Mapping::new(self.command(), buffer, offset, area.region[0], *reads).ok()
             }
             _ => None,
         };
@@ -234,7 +237,11 @@ impl Route {
         let (Some(Some(mapping)), Ok(Site(Some(memory)))) = (self.mapping.get(), &self.site) else {
             return Ok(None);
         };
-        let event = mapping.close(&self.queue.handle, &memory.handle)?;
+        let event = mapping.close(
+            &self.queue.context.staging,
+            &self.queue.handle,
+            &memory.handle,
+        )?;
         event.wait().map(|()| self.times(&event))
     }
 

@@ -16,8 +16,7 @@ pub struct Connection {
     /// Carries the TLS records. Its `write_vectored`, which rustls's `write_tls` calls, can raise
     /// `SIGPIPE`; its `write` cannot.
     pub socket: TcpStream,
-    /// The state of TLS after the handshake. Nothing beyond the handshake has been read, and its
-    /// secrets may be extracted.
+    /// The state of TLS after the handshake. Nothing beyond the handshake has been read.
     pub tls: rustls::Connection,
     /// How the connection travels.
     pub route: Route,

@@ -39,7 +39,6 @@ pub fn client(secret: &Secret, server: PublicKey) -> io::Result<Arc<ClientConfig
         .with_custom_certificate_verifier(Arc::new(Peer(Some(server))))
         .with_client_cert_resolver(Arc::new(identity));
     config.resumption = Resumption::disabled();
-    config.enable_secret_extraction = true;
     Ok(Arc::new(config))
 }
 
@@ -54,7 +53,6 @@ pub fn server(secret: &Secret, client: Option<PublicKey>) -> io::Result<Arc<Serv
         .with_cert_resolver(Arc::new(identity));
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
-    config.enable_secret_extraction = true;
     Ok(Arc::new(config))
 }
 

@@ -48,6 +48,8 @@ struct Shared {
     polling: Option<PollFlags>,
     sleepers: u32,
     timer_set: bool,
+    /// No input is expected, so watching for it can wait for a flush or for the timer.
+    quiet: bool,
     /// What the standby thread watches the socket for, and which connection that socket is.
     watched: Option<(EventFlags, u64)>,
     changes_told: u64,
@@ -106,7 +108,10 @@ impl Lane {
 
     /// Sends what can be sent now. The rest follows by itself.
     pub fn flush(&self) {
-        self.with_state(State::push);
+        let mut shared = lock(&self.shared);
+        shared.quiet = false;
+        shared.state.push();
+        self.tell_others(&mut shared);
     }
 
     /// Blocks while the peer is a whole window behind.
@@ -191,6 +196,7 @@ impl Lane {
     fn take_over(&self, shared: &mut Shared) -> Reader<'_> {
         shared.claimed = true;
         shared.nudged = false;
+        shared.quiet = false;
         self.tell_others(shared);
         Reader {
             lane: self,
@@ -209,6 +215,14 @@ impl Lane {
         shared.state.inbox.read(destination);
         if done(&shared.state, destination) && !shared.state.inbox.owes_credit(false) {
             return Ok(true);
+        }
+        shared.state.push();
+        if let Some(duty) = &self.duty
+            && waiter == Waiter::Reader
+            && shared.timer_set
+        {
+            // In a quick exchange the timer then never fires, and the next batch finds it running.
+            duty.wake_after(LINGER);
         }
         let (mut spin_until, mut heard) = (None, None);
         loop {
@@ -308,7 +322,8 @@ impl Lane {
             duty.wake_after(Duration::ZERO);
         }
         let mut interest = EventFlags::empty();
-        interest.set(EventFlags::IN, !shared.claimed);
+        let deferred = shared.quiet && shared.timer_set;
+        interest.set(EventFlags::IN, !shared.claimed && !deferred);
         interest.set(EventFlags::OUT, !shared.claimed && blocked);
         let wanted = Some((interest, state.attempt));
         if let Some(wire) = state.wire.as_ref().filter(|_| shared.watched != wanted) {
@@ -333,6 +348,11 @@ impl Reader<'_> {
         (self.lane).wait(&mut &mut [][..], Waiter::Reader, |state, _| {
             !state.inbox.is_empty()
         })
+    }
+
+    /// Gives up the lane when no answer is outstanding, which saves a quick exchange two system calls.
+    pub fn rest(self) {
+        lock(&self.lane.shared).quiet = true;
     }
 
     /// Whether input has already been taken off the socket.

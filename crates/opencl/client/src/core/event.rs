@@ -213,7 +213,7 @@ impl Event {
         };
         let (began, mut travelled, mut outcome) = (Instant::now(), false, Ok(()));
         for event in events {
-            session.wait(|| event.status() <= cl::CL_COMPLETE);
+            session.wait(event.id.0, || event.status() <= cl::CL_COMPLETE);
             if let Some(queue) = &event.queue {
                 // Counting by position, not by whether the report had come, keeps the clock out of it.
                 let mut line = lock(&queue.line);

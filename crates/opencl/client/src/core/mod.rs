@@ -21,6 +21,7 @@ mod replies;
 mod sampler;
 mod schedule;
 mod session;
+mod sleepers;
 mod statistics;
 mod svm;
 mod trace;

@@ -272,13 +272,13 @@ impl Queue {
             None => schedule.start(session, command, call.as_ref().map(|(call, _)| *call)),
         };
         drop(schedule);
-        if let Some(Err(code)) = call.map(|(_, slot)| session.await_answer::<()>(&slot)) {
+        if let Some(Err(code)) = call.map(|(call, slot)| session.await_answer::<()>(call, &slot)) {
             event.inspect(|event| {
                 session.update_from_aside(|schedule| schedule.conclude(session, event, code))
             });
             return Err(code);
         }
-        oldest.inspect(|oldest| session.wait(|| oldest.has_reached(Stage::Passed)));
+        oldest.inspect(|oldest| session.wait(oldest.id.0, || oldest.has_reached(Stage::Passed)));
         match &event {
             Some(event) if blocking && !early => Event::wait_for_all(std::slice::from_ref(event))?,
             _ => session.make_room(has_room)?,

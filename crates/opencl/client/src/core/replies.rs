@@ -6,7 +6,6 @@ use ldgpu_opencl_protocol::{ContextId, Reply};
 use ldgpu_stream::{Lost, Reader, lock};
 
 use super::Session;
-use super::session::LOST;
 use crate::host;
 
 impl Session {
@@ -43,9 +42,7 @@ impl Session {
                     })?;
                 }
                 (Reply::Answer(call, answer), 0) => {
-                    self.update(|schedule| {
-                        schedule.calls.remove(&call).map(|slot| slot.set(answer))
-                    });
+                    self.update(|schedule| schedule.answer(call, answer));
                 }
                 (Reply::Failed(context, queue, code @ ..0), 0) => {
                     if self.update(|schedule| schedule.fail_queue(queue, code)) {
@@ -97,10 +94,6 @@ impl Session {
             if first {
                 host::warn(&text);
             }
-            schedule
-                .calls
-                .drain()
-                .for_each(|(_, slot)| drop(slot.set(Err(LOST))));
             schedule.abandon(self);
             first
         });

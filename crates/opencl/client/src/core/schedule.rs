@@ -9,14 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use ldgpu_opencl_protocol::{
-    self as protocol, Area, CHUNK, CallId, Envelope, EventId, Operation, QueueId, Request, Times,
-    cl,
+    self as protocol, Area, ByteBuf, CHUNK, CallId, Envelope, EventId, Operation, Outcome, QueueId,
+    Request, Times, cl,
 };
 use ldgpu_stream::{Lost, Payload, lock};
 use rustc_hash::FxHashMap;
 
 use super::queue::Keep;
 use super::session::{LOST, Slot};
+use super::sleepers::Sleepers;
 use super::{Event, Queue, Session, Work};
 use crate::host::{Process, Region};
 
@@ -86,7 +87,7 @@ struct Failure {
 #[derive(Default)]
 pub(super) struct Schedule {
     pub(super) calls: FxHashMap<CallId, Slot>,
-    pub(super) sleepers: usize,
+    pub(super) sleepers: Sleepers,
     parked: FxHashMap<(EventId, Stage), Vec<Command>>,
     ready: VecDeque<Command>,
     flights: FxHashMap<EventId, Flight>,
@@ -287,6 +288,15 @@ impl Schedule {
         self.end(event, (code, None));
     }
 
+    pub(super) fn answer(&mut self, call: CallId, answer: Outcome<ByteBuf>) {
+        self.calls.remove(&call).map(|slot| slot.set(answer));
+        self.sleepers.changed(call.0);
+    }
+
+    pub(super) fn expects_nothing(&self) -> bool {
+        self.calls.is_empty() && self.flights.is_empty()
+    }
+
     /// Where the bytes of a pending read go.
     pub(super) fn destination(&self, id: EventId) -> Option<(Area, Arc<Region>)> {
         let flight = self.flights.get(&id)?;
@@ -385,6 +395,7 @@ impl Schedule {
     }
 
     fn pass(&mut self, event: &Event) {
+        self.sleepers.changed(event.id.0);
         if let Some(queue) = &event.queue {
             lock(&queue.line).open.remove(&event.id);
         }
@@ -450,8 +461,11 @@ impl Schedule {
             .is_some_and(|failure| failure.told_at.is_none())
     }
 
-    /// Fails every command, for a session that has been lost.
+    /// Fails every call and command, for a session that has been lost.
     pub(super) fn abandon(&mut self, session: &'static Session) {
+        for call in self.calls.keys().copied().collect::<Vec<_>>() {
+            self.answer(call, Err(LOST));
+        }
         let held: Vec<_> = self
             .parked
             .drain()

@@ -2,14 +2,14 @@
 
 use std::hash::Hash;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use ldgpu_opencl_protocol::{
     Budget, ByteBuf, CallId, ContextId, Envelope, FIRST_ID, Object, Outcome, Query, Request,
     VERSION, cl, require, settings,
 };
-use ldgpu_stream::{Client, Lane, Payload, lock};
+use ldgpu_stream::{Client, Lane, Lost, Payload, Reader, lock};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
@@ -28,8 +28,6 @@ pub(crate) struct Session {
     pub(crate) lane: Arc<Lane>,
     pub(crate) strict: bool,
     pub(super) schedule: Mutex<Schedule>,
-    /// Wakes the threads that wait while another one reads.
-    pub(super) progress: Condvar,
     pub(super) contexts: Mutex<FxHashMap<ContextId, Weak<Context>>>,
     pub(super) bulk: OnceLock<Vec<Arc<Lane>>>,
     pub(super) lost: AtomicBool,
@@ -71,7 +69,6 @@ impl Session {
             lane,
             strict: std::env::var(settings::STRICT).is_ok_and(|value| value.trim() == "1"),
             schedule: Mutex::default(),
-            progress: Condvar::new(),
             contexts: Mutex::default(),
             bulk: OnceLock::new(),
             lost: AtomicBool::new(false),
@@ -155,7 +152,7 @@ impl Session {
             },
             Payload::Copied(payload),
         );
-        self.await_answer(&slot)
+        self.await_answer(call, &slot)
     }
 
     pub(super) fn expect_answer(&self, schedule: &mut Schedule) -> Outcome<(CallId, Slot)> {
@@ -164,49 +161,57 @@ impl Session {
         Ok((call, schedule.calls.entry(call).or_default().clone()))
     }
 
-    pub(super) fn await_answer<T: DeserializeOwned>(&'static self, slot: &Slot) -> Outcome<T> {
+    pub(super) fn await_answer<T: DeserializeOwned>(
+        &'static self,
+        call: CallId,
+        slot: &Slot,
+    ) -> Outcome<T> {
         let began = Instant::now();
-        self.wait(|| slot.get().is_some());
+        self.wait(call.0, || slot.get().is_some());
         self.tally.count(began, true);
         let bytes = slot.get().ok_or(LOST)?.as_ref().map_err(|code| *code)?;
         postcard::from_bytes(bytes).map_err(|_| LOST)
     }
 
-    /// Blocks until `done`, which must become true under the schedule's lock. The waiting thread
-    /// reads the socket itself if it can.
-    pub(super) fn wait(&'static self, done: impl Fn() -> bool) {
-        if done() {
-            return;
-        }
-        if let Some(mut reader) = self.lane.try_claim() {
-            while !done() {
-                if let Err(lost) = reader
-                    .wait_for_input()
-                    .and_then(|_| self.read_replies(&mut reader))
-                {
-                    self.fail(&lost);
-                    break;
-                }
+    /// Blocks until `done`, which must come true by a change to the event or call of this `name`.
+    /// The waiting thread reads the socket itself if it can.
+    pub(super) fn wait(&'static self, name: u64, done: impl Fn() -> bool) {
+        while !done() {
+            match self.lane.try_claim() {
+                Some(reader) => match self.read_until(reader, &done) {
+                    Ok(()) => return,
+                    Err(lost) => self.fail(&lost),
+                },
+                None => self.lane.flush(),
             }
-        } else {
-            self.lane.flush();
+            let mut schedule = lock(&self.schedule);
+            if !done() {
+                let alarm = schedule.sleepers.alarm(name);
+                drop(schedule);
+                alarm.wait();
+            }
         }
-        let mut schedule = lock(&self.schedule);
-        schedule.sleepers += 1;
-        schedule = self
-            .progress
-            .wait_while(schedule, |_| !done())
-            .unwrap_or_else(PoisonError::into_inner);
-        schedule.sleepers -= 1;
     }
 
-    /// Changes the schedule, and wakes those who may have waited for it.
+    fn read_until(&'static self, mut reader: Reader, done: impl Fn() -> bool) -> Result<(), Lost> {
+        while !done() {
+            reader.wait_for_input()?;
+            self.read_replies(&mut reader)?;
+        }
+        let schedule = lock(&self.schedule);
+        if schedule.expects_nothing() {
+            reader.rest();
+        }
+        Ok(())
+    }
+
+    /// Changes the schedule, and wakes those who have waited for the change.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Schedule) -> T) -> T {
         let mut schedule = lock(&self.schedule);
         let outcome = change(&mut schedule);
-        if schedule.sleepers > 0 {
-            self.progress.notify_all();
-        }
+        let due = schedule.sleepers.take_due();
+        drop(schedule);
+        due.ring();
         outcome
     }
 
