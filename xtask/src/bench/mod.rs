@@ -61,12 +61,18 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
         "crates/front/cli/tests/programs/clbench.c",
         "xtask/programs/wide.c",
         "xtask/programs/wirefloor.c",
+        "xtask/programs/waitfloor.c",
     ];
-    let [clbench, wide, wirefloor] = sources.map(|source| pool::compile(shell, source));
+    let [clbench, wide, wirefloor, waitfloor] = sources.map(|source| pool::compile(shell, source));
     let (clbench, wide) = (clbench?, wide?);
     install::debian(shell, &["clblast-tests", "ffmpeg", "iproute2"])?;
     let python = install::python(shell, "pyopencl", &[PYOPENCL, "mako", "pytest"])?;
     let Some(ldgpu) = options.isolated.clone() else {
+        cmd!(
+            shell,
+            "cargo build --release --package ldgpu-link --example tlsfloor"
+        )
+        .run()?;
         // The peer's server listens on every interface, whatever it is told.
         let (ldgpu, xtask, arguments) = (
             pool::build(shell)?,
@@ -87,51 +93,16 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
         driver,
         rounds: options.rounds,
     };
+    let tlsfloor = crate::target().join("release/examples/tlsfloor");
     let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
     if wanted(Part::Clbench) {
-        let (mut floor, wirefloor) = (Table::default(), wirefloor?);
-        let table = bench.compare(|side| {
-            if side == "native" {
-                floor.read("bare TCP", &output(&mut Command::new(&wirefloor))?);
-            }
-            bench.on(side, |command| {
-                output(command.arg(&clbench).args(["-s", "0.3"]))
-            })
-        })?;
-        table.print("clbench");
-        floor.print("wirefloor");
-        options
-            .chart
-            .as_ref()
-            .map(|path| fs::write(path, table.chart()))
-            .transpose()?;
+        let table = bench.clbench(&clbench, [&wirefloor?, &tlsfloor], &waitfloor?)?;
+        if let Some(path) = &options.chart {
+            fs::write(path, table.chart())?;
+        }
     }
     if wanted(Part::Wide) {
-        let eight = |command: &mut Command| {
-            let began = Instant::now();
-            command
-                .arg(&clbench)
-                .args(["-s", "0", "-m", "16"])
-                .stdout(Stdio::null())
-                .stderr(Stdio::null());
-            let clients: Vec<Child> = (0..8).map(|_| command.spawn()).collect::<Result<_, _>>()?;
-            let passed = clients
-                .into_iter()
-                .map(|mut client| client.wait().is_ok_and(|status| status.success()))
-                .filter(|passed| *passed)
-                .count();
-            Ok(if passed == 8 {
-                format!("eight_clients {} s", began.elapsed().as_secs_f64())
-            } else {
-                String::new()
-            })
-        };
-        let each = |side| {
-            Ok(bench.on(side, |command| {
-                output(command.arg(&wide).args(WIDE.split_whitespace()))
-            })? + &bench.on(side, eight)?)
-        };
-        bench.compare(each)?.print("wide");
+        bench.wide(&clbench, &wide)?;
     }
     if wanted(Part::Links) {
         bench.links(&clbench, &wide)?;
@@ -192,6 +163,54 @@ impl Bench {
                 work(self.pool.client().args(["run", "--route", route, "--"]))
             }
         }
+    }
+
+    /// The limits are measured in the same rounds: the bare `wires`, and the driver behind a bare wire.
+    fn clbench(&self, clbench: &Path, wires: [&Path; 2], waitfloor: &Path) -> Result<Table> {
+        let (mut wire_limits, mut wait_limits) = (Table::default(), Table::default());
+        let table = self.compare(|side| {
+            if side == "native" {
+                for wire in wires {
+                    wire_limits.read("limit", &output(&mut Command::new(wire))?);
+                }
+            } else if side != "peer" {
+                let relay = (side == "relay").then_some(side);
+                let limits = self.on("native", |local| output(local.arg(waitfloor).args(relay)))?;
+                wait_limits.read(side, &limits);
+            }
+            self.on(side, |command| {
+                output(command.arg(clbench).args(["-s", "0.3"]))
+            })
+        })?;
+        table.print("clbench");
+        wait_limits.print("limit behind bare TCP");
+        wire_limits.print("wire");
+        Ok(table)
+    }
+
+    fn wide(&self, clbench: &Path, wide: &Path) -> Result<()> {
+        let eight = |command: &mut Command| {
+            let began = Instant::now();
+            command.arg(clbench).args(["-s", "0", "-m", "16"]);
+            command.stdout(Stdio::null()).stderr(Stdio::null());
+            let clients: Vec<Child> = (0..8).map(|_| command.spawn()).collect::<Result<_, _>>()?;
+            let passes = |mut client: Child| client.wait().is_ok_and(|status| status.success());
+            Ok(
+                match clients
+                    .into_iter()
+                    .map(passes)
+                    .filter(|passed| *passed)
+                    .count()
+                {
+                    8 => format!("eight_clients {} s", began.elapsed().as_secs_f64()),
+                    _ => String::new(),
+                },
+            )
+        };
+        let cases = |command: &mut Command| output(command.arg(wide).args(WIDE.split_whitespace()));
+        let each = |side| Ok(self.on(side, cases)? + &self.on(side, eight)?);
+        self.compare(each)?.print("wide");
+        Ok(())
     }
 
     fn links(&self, clbench: &Path, wide: &Path) -> Result<()> {

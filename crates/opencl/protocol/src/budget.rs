@@ -5,8 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Outcome, cl};
 
-/// The device memory that a session may still take.
-pub struct Budget(AtomicUsize);
+/// The device memory that a session holds, and may hold.
+pub struct Budget {
+    used: AtomicUsize,
+    limit: usize,
+}
 
 /// Bytes that go back to the budget when this is dropped.
 pub struct Charge(&'static Budget, usize);
@@ -14,15 +17,28 @@ pub struct Charge(&'static Budget, usize);
 impl Budget {
     /// With no limit, every charge fits.
     pub fn new(limit: Option<usize>) -> Self {
-        Self(AtomicUsize::new(limit.unwrap_or(usize::MAX)))
+        Self {
+            used: AtomicUsize::new(0),
+            limit: limit.unwrap_or(usize::MAX),
+        }
+    }
+
+    /// The sum of the charges.
+    pub fn used(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    /// Whether any charge can fail.
+    pub fn is_limited(&self) -> bool {
+        self.limit < usize::MAX
     }
 
     /// Takes `bytes`, if they are left.
     pub fn charge(&'static self, bytes: usize) -> Outcome<Charge> {
         let taken = self
-            .0
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
-                left.checked_sub(bytes)
+            .used
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |used| {
+                used.checked_add(bytes).filter(|used| *used <= self.limit)
             });
         taken
             .map(|_| Charge(self, bytes))
@@ -32,6 +48,6 @@ impl Budget {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.0.0.fetch_add(self.1, Ordering::Relaxed);
+        self.0.used.fetch_sub(self.1, Ordering::Relaxed);
     }
 }

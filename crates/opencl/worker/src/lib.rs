@@ -79,14 +79,21 @@ pub fn serve(settings: Settings) -> Result<Infallible, Error> {
     let folder = tempfile::tempdir()?;
     std::env::set_current_dir(&folder)?;
     let session = session::Session::start(platform, devices, settings.memory_limit, output);
-    let ending = Server::run(acceptor, VERSION, settings.grace, move |number, lane| {
-        let Err(lost) = if number == 0 {
-            session.serve(&lane)
-        } else {
-            session.serve_bulk(&lane)
-        };
-        lane.lose(lost);
-    })?;
+    let held = || session.budget.used() as u64;
+    let ending = Server::run(
+        acceptor,
+        VERSION,
+        settings.grace,
+        held,
+        move |number, lane| {
+            let Err(lost) = if number == 0 {
+                session.serve(&lane)
+            } else {
+                session.serve_bulk(&lane)
+            };
+            lane.lose(lost);
+        },
+    )?;
     drop(folder);
     if let Ending::Failed(lost) = &ending {
         eprintln!("ldgpu: a session was ended: {lost}");

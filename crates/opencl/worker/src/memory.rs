@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ldgpu_opencl_protocol::{Area, Budget, Outcome, QueueId, Shape, Target, cl, require};
+use ldgpu_opencl_protocol::{Area, Budget, Charge, Outcome, QueueId, Shape, Target, cl, require};
 use ldgpu_stream::lock;
 
 use crate::driver::{self, Enqueue, Event, Spot};
@@ -21,6 +21,7 @@ pub(crate) struct Memory {
     /// The object that owns the bytes, if this one does not.
     root: Option<Arc<Self>>,
     contents: Mutex<Contents>,
+    _charge: Option<Charge>,
     _context: Arc<Context>,
 }
 
@@ -42,7 +43,7 @@ impl Memory {
         shape: &Shape,
         parent: Option<Arc<Self>>,
         contents: &[u8],
-        budget: Option<&'static Budget>,
+        budget: &'static Budget,
     ) -> Outcome<Self> {
         let (driver, within) = (
             &context.staging.context,
@@ -97,8 +98,10 @@ impl Memory {
                 packet as usize * packets as usize,
             ),
         };
-        if let Some(budget) = budget {
-            handle.keep(budget.charge(bytes)?)?;
+        // The driver frees an object only after its last command, and a limit must hold until then.
+        let mut charge = Some(budget.charge(bytes)?);
+        if budget.is_limited() {
+            handle.keep(charge.take())?;
         }
         Ok(Self {
             handle,
@@ -110,6 +113,7 @@ impl Memory {
             } else {
                 Contents::Defined
             }),
+            _charge: charge,
             _context: context,
         })
     }

@@ -144,7 +144,7 @@ impl Session {
             shape,
             parent,
             contents,
-            self.memory_limit.map(|_| &self.budget),
+            &self.budget,
         )
     }
 

@@ -118,6 +118,11 @@ fn render(hub: &Shared) -> prometheus::Result<String> {
         "Workers' resident memory",
         &["provider", "owner"],
     )?;
+    let device_memory = gauge(
+        "device_memory_bytes",
+        "Sessions' objects on devices",
+        &["provider", "owner"],
+    )?;
     let status = hub.status();
     providers
         .with_label_values::<&str>(&[])
@@ -141,6 +146,9 @@ fn render(hub: &Shared) -> prometheus::Result<String> {
             memory
                 .with_label_values(&[name, &session.owner])
                 .add(session.usage.memory as f64);
+            device_memory
+                .with_label_values(&[name, &session.owner])
+                .add(session.usage.device_memory as f64);
         }
     }
     TextEncoder::new().encode_to_string(&registry.gather())

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Acceptor {
     socket: OwnedFd,
     config: OnceLock<Arc<ServerConfig>>,
+    gauge: OnceLock<File>,
 }
 
 /// A connection that named the session's token, and has not yet proved the client's key.
@@ -40,8 +42,19 @@ impl Acceptor {
             return Err(io::Error::other(cause));
         }
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-        let config = OnceLock::new();
-        Ok(Self { socket, config })
+        let (config, gauge) = Default::default();
+        Ok(Self {
+            socket,
+            config,
+            gauge,
+        })
+    }
+
+    /// Tells the provider how many bytes of device memory the session holds.
+    pub fn report_device_memory(&self, bytes: u64) {
+        if let Some(gauge) = self.gauge.get() {
+            let _ = gauge.write_all_at(&bytes.to_le_bytes(), 0);
+        }
     }
 
     /// Waits for the next connection. `None` means that the provider has gone, or has ended the
@@ -49,7 +62,8 @@ impl Acceptor {
     pub fn accept(&self) -> io::Result<Option<Incoming>> {
         while let Some(parcel) = handover::receive(&self.socket)? {
             match (parcel, self.config.get()) {
-                ((Parcel::Keys { worker, client }, _), None) => {
+                ((Parcel::Keys { worker, client }, Some(gauge)), None) => {
+                    self.gauge.get_or_init(|| gauge.into());
                     let config = tls::server(&worker, Some(client))?;
                     self.config.get_or_init(|| config);
                 }

@@ -291,13 +291,15 @@ pub enum FromProvider {
     Pong(Vec<(Token, Usage)>),
 }
 
-/// What a session uses, as its provider measures it.
+/// What a session uses.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     /// The round-trip time between client and worker, in microseconds, while they are connected.
     pub round_trip_us: Option<u32>,
     /// The worker's resident memory on the provider's machine, in bytes.
     pub memory: u64,
+    /// The bytes of its buffers and other objects on the device, by the worker's own count.
+    pub device_memory: u64,
     /// Bytes from the client to the worker.
     pub uploaded: u64,
     /// Bytes from the worker to the client.

@@ -147,8 +147,10 @@ impl Sessions {
 
     /// Tells the hub what each session uses.
     pub(crate) fn report(&mut self) {
-        let running = self.running.iter_mut();
-        let usages = running.map(|(token, running)| (*token, running.meter.read(running.pid)));
+        let usages = self.running.iter_mut().map(|(token, running)| {
+            let device_memory = running.handover.device_memory();
+            (*token, running.meter.read(running.pid, device_memory))
+        });
         let pong = FromProvider::Pong(usages.collect());
         self.tell(pong);
     }

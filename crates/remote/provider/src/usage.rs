@@ -1,4 +1,4 @@
-//! What a session uses, as the kernel has counted it. The worker's word is not taken.
+//! What a session uses. Only its device memory is taken on the worker's word; the kernel counts the rest.
 
 use std::fs;
 
@@ -25,7 +25,7 @@ impl Meter {
         }
     }
 
-    pub(crate) fn read(&mut self, pid: u32) -> Usage {
+    pub(crate) fn read(&mut self, pid: u32, device_memory: u64) -> Usage {
         let totals = &mut self.totals;
         self.connections.retain_mut(|(ends, before)| {
             let Some(now) = ends.statistics() else {
@@ -43,6 +43,7 @@ impl Meter {
                 .map(|(_, now)| now.round_trip_us)
                 .min(),
             memory: resident_memory(pid).unwrap_or_default(),
+            device_memory,
             ..self.totals
         }
     }

@@ -44,10 +44,12 @@ pub enum Ending {
 
 impl Server {
     /// Serves one session to its end. `serve` is run on a new thread for each lane, with its number.
+    /// `device_memory` is asked about once a second.
     pub fn run(
         acceptor: Acceptor,
         version: u64,
         grace: Duration,
+        device_memory: impl Fn() -> u64,
         serve: impl Fn(usize, Arc<Lane>) + Send + Sync + 'static,
     ) -> io::Result<Ending> {
         let (keeper, alarms) = mpsc::channel();
@@ -60,9 +62,10 @@ impl Server {
             assigned: OnceLock::new(),
             dismissed: OnceLock::new(),
         });
-        let accepting = server.clone();
-        thread::Builder::new().spawn(move || accepting.accept(&acceptor))?;
-        Ok(server.keep(&alarms))
+        let acceptor = Arc::new(acceptor);
+        let accepting = (server.clone(), acceptor.clone());
+        thread::Builder::new().spawn(move || accepting.0.accept(&accepting.1))?;
+        Ok(server.keep(&alarms, || acceptor.report_device_memory(device_memory())))
     }
 
     fn accept(self: Arc<Self>, acceptor: &Acceptor) {
@@ -101,7 +104,7 @@ impl Server {
         Some(())
     }
 
-    fn keep(&self, alarms: &Receiver<()>) -> Ending {
+    fn keep(&self, alarms: &Receiver<()>, report: impl Fn()) -> Ending {
         let mut heard = [0; LANE_LIMIT];
         // The main lane's last connection, and when it was found to be gone.
         let mut absent: Option<(u64, Instant)> = None;
@@ -110,6 +113,7 @@ impl Server {
             if self.dismissed.get().is_some() {
                 return Ending::Dismissed;
             }
+            report();
             let mut unconnected = self.assigned.get().map(|_| 0);
             for (number, lane) in self.lanes.iter().enumerate() {
                 let Some(lane) = lane.get() else { continue };

@@ -72,7 +72,16 @@ pub(super) fn session_table(sessions: &[(&str, &SessionStatus)]) -> Result<Strin
         return Ok("No sessions are running.\n".to_owned());
     }
     let mut table = Table::new(&[
-        "SESSION", "OWNER", "PROVIDER", "ROUTE", "RTT", "MEMORY", "UP", "DOWN", "AGE",
+        "SESSION",
+        "OWNER",
+        "PROVIDER",
+        "ROUTE",
+        "RTT",
+        "DEVICE MEMORY",
+        "HOST MEMORY",
+        "UP",
+        "DOWN",
+        "AGE",
     ]);
     for (provider, session) in sessions {
         let usage = session.usage;
@@ -88,6 +97,7 @@ pub(super) fn session_table(sessions: &[(&str, &SessionStatus)]) -> Result<Strin
             &format!("{provider}{exclusive}"),
             &session.route.map_or("-", Route::name),
             &usage.round_trip_us.map_or("-".to_owned(), milliseconds),
+            &bytes(usage.device_memory),
             &bytes(usage.memory),
             &bytes(usage.uploaded),
             &bytes(usage.downloaded),

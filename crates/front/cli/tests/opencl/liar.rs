@@ -26,6 +26,7 @@ fn a_lying_worker_is_dropped_and_touches_nothing() {
             Acceptor::inherited().unwrap(),
             VERSION,
             Duration::from_secs(1),
+            || 0,
             serve,
         )
         .unwrap();

@@ -21,6 +21,36 @@ fn programs_see_the_memory_cap_and_cannot_pass_it() {
     succeed(&mut scenario(pool.run(&[]), &["keeps_to_the_cap"]));
 }
 
+#[test]
+fn status_shows_the_device_memory_that_a_session_holds() {
+    let pool = Pool::with_provider();
+    let program = start(&mut scenario(pool.run(&[]), &["holds_memory"]));
+    eventually("the hub has the count", || {
+        (pool.sessions().first()?["usage"]["device_memory"] == 3 << 20).then_some(())
+    });
+    assert!(succeed(pool.admin().arg("status")).contains(" 3.0 MiB "));
+    passes(program);
+}
+
+#[track_caller]
+fn is_refused(name: &str, refusal: &str) {
+    let pool = Pool::with_provider();
+    let output = scenario(pool.run(&[]), &[name]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains(refusal), "{said}");
+}
+
+#[test]
+fn a_program_over_the_limit_is_refused_and_the_session_goes_on() {
+    is_refused("passes_the_program_limit", "over the limit of 268435456");
+}
+
+#[test]
+#[ignore = "slow: four million objects"]
+fn too_many_objects_end_the_session_with_the_limit() {
+    is_refused("passes_the_object_limit", "limit of 4194304 objects");
+}
+
 /// By how many MiB a scenario raises the peak memory of client, hub and worker, through the relay.
 fn growth(name: &str, amount: u64) -> [u64; 3] {
     let pool = Pool::with_provider();

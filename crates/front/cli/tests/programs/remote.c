@@ -202,6 +202,30 @@ static void keeps_to_the_cap(void) {
     }
 }
 
+static void passes_the_program_limit(void) {
+    size_t length = (256 << 20) + 1;
+    const char *source = memset(malloc(length), ' ', length);
+    REQUIRE(!clCreateProgramWithSource(context, 1, &source, &length, &error) && error == CL_OUT_OF_RESOURCES);
+    start_counting();
+    EXPECT(count(), 1);
+}
+
+/* Makes samplers until the session ends. */
+static void passes_the_object_limit(void) {
+    long made = 0;
+    while (clCreateSampler(context, 0, CL_ADDRESS_NONE, CL_FILTER_NEAREST, &error)) REQUIRE(++made < 6 << 20);
+    EXPECT(error, CL_OUT_OF_RESOURCES);
+    REQUIRE(made > (1 << 22) - 10);
+}
+
+static void holds_memory(void) {
+    cl_mem released = new_buffer(1 << 20, NULL);
+    new_buffer(3 << 20, NULL);
+    word_of(queue, released, 0);
+    CL(clReleaseMemObject(released));
+    pause_for_test("ready");
+}
+
 /* Moves `argument` MiB each way, whole and then in small writes that never wait. */
 static void moves_much(void) {
     size_t bytes = (size_t)atoi(argument) << 20;
@@ -295,7 +319,8 @@ int main(int argc, char **argv) {
         SCENARIO(is_a_guest), SCENARIO(forks), SCENARIO(exactly_once), SCENARIO(loses_its_worker),
         SCENARIO(faults), SCENARIO(holds), SCENARIO(runs_long), SCENARIO(reads_as_zeros),
         SCENARIO(keeps_to_the_cap), SCENARIO(moves_much), SCENARIO(churns),
-        SCENARIO(queues_are_independent), SCENARIO(floods), SCENARIO(is_lied_to), {0},
+        SCENARIO(queues_are_independent), SCENARIO(floods), SCENARIO(is_lied_to),
+        SCENARIO(passes_the_program_limit), SCENARIO(passes_the_object_limit), SCENARIO(holds_memory), {0},
     };
     /* Registered before the library is loaded, this runs after the library's own handler. */
     if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);

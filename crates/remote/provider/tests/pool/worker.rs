@@ -1,7 +1,7 @@
 //! A worker that knows no GPU. The first line of each connection says what it is to do.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{self, Command};
@@ -50,16 +50,6 @@ fn serve(incoming: Incoming) -> io::Result<()> {
             stream.consume(bytes.len());
             stream.get_mut().write_all(&bytes)?;
         },
-        order if let Some(Ok(length)) = order.strip_prefix("swallow ").map(str::parse) => {
-            // These bytes bypass TLS, so that a benchmark measures the route alone.
-            let mut socket = &stream.get_ref().sock;
-            socket.write_all(b".")?;
-            io::copy(
-                &mut BufReader::with_capacity(1 << 20, socket.take(length)),
-                &mut io::sink(),
-            )?;
-            socket.write_all(b".")
-        }
         script => {
             let output = Command::new("/bin/sh").args(["-c", script]).output()?;
             let stream = stream.get_mut();
