@@ -7,7 +7,7 @@ use crate::install;
 use crate::pool::{self, Pool};
 
 const NEXT: &str = "
-To do the same between two machines, copy ldgpu and libldgpu_opencl.so from target/release to both.
+To do the same between two machines, copy ldgpu and libldgpu_opencl from target/release to both.
 
   With the GPU:  ldgpu hub &
                  ldgpu ticket new gpu --role provider | ldgpu join && ldgpu provide

@@ -1,4 +1,4 @@
-//! `cargo xtask generate`: fetches what the generator reads, and runs it.
+//! `cargo xtask generate`: writes the command reference, then fetches what the generator reads and runs it.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -8,12 +8,16 @@ use crate::install;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Write nothing, and fail if a generated file is out of date
+    /// Write nothing, and fail if the bindings or stub tables are out of date
     #[arg(long)]
     pub(crate) check: bool,
 }
 
 pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
+    if !options.check {
+        let reference = cmd!(shell, "cargo run --quiet --package ldgpu-cli -- reference");
+        shell.write_file("docs/commands.md", reference.read()? + "\n")?;
+    }
     install::debian(shell, &["libclang1-14", "libclang-common-14-dev", "g++"])?;
     let old = [
         CUDA_12.install(shell)?,

@@ -7,6 +7,7 @@ mod bench_find;
 mod bench_load;
 mod conformance;
 mod demo;
+mod dist;
 mod fuzz;
 mod generate;
 mod install;
@@ -25,6 +26,8 @@ enum Task {
     Demo,
     /// Install what the tests need, then run the lints and the tests
     Test(test::Options),
+    /// Build a tarball, a Debian package and a wheel into target/dist
+    Dist,
     /// Run outside suites natively and through ldgpu, and compare them case by case
     Conformance(conformance::Options),
     /// Time remote OpenCL beside the native driver, PoCL-Remote and bare TCP
@@ -33,7 +36,7 @@ enum Task {
     BenchFind(bench_find::Options),
     /// Time the audits beside llvm-nm with comm, and beside ldd
     BenchAudit(bench_audit::Options),
-    /// Write the CUDA bindings and the stub tables from NVIDIA's headers
+    /// Write the command reference, and the CUDA bindings and stub tables from NVIDIA's headers
     Generate(generate::Options),
     /// Time lazy calls beside linked ones, and the Python package beside cuda-pathfinder
     BenchLoad,
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<()> {
     shell.change_dir(root());
     match task {
         Task::Demo => demo::run(&shell),
+        Task::Dist => dist::run(&shell),
         Task::Conformance(options) => conformance::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Test(options) => test::run(&shell, &options),

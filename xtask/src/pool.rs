@@ -74,11 +74,7 @@ impl Driver {
 
 /// Builds the program and its client library, and returns the program.
 pub(crate) fn build(shell: &Shell) -> Result<PathBuf> {
-    cmd!(
-        shell,
-        "cargo build --release --package ldgpu-cli --package ldgpu-opencl-client"
-    )
-    .run()?;
+    cmd!(shell, "cargo build --release --package ldgpu-cli").run()?;
     Ok(crate::target().join("release/ldgpu"))
 }
 

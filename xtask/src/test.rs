@@ -25,8 +25,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
     for area in &areas {
         (area.prepare)(shell, options.slow)?;
     }
-    // Tests start the program and load the libraries, which `cargo test` alone does not build.
-    cmd!(shell, "cargo build --locked --workspace --exclude xtask").run()?;
+    build(shell)?;
     let targets = if options.area.is_some() {
         areas[0].tests
     } else {
@@ -42,6 +41,11 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
         (area.check)(shell, options.slow)?;
     }
     Ok(())
+}
+
+/// Tests start the program and load the libraries, which `cargo test` alone does not build.
+pub(crate) fn build(shell: &Shell) -> Result<()> {
+    Ok(cmd!(shell, "cargo build --locked --workspace --exclude xtask").run()?)
 }
 
 fn lint(shell: &Shell) -> Result<()> {

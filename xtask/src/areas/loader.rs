@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::{generate, install};
+use crate::{dist, generate, install};
 
 pub(super) const AREA: super::Area = super::Area {
     name: "loader",
@@ -102,7 +102,6 @@ fn python(shell: &Shell) -> Result<PathBuf> {
     let packages = [
         "auditwheel==6.*",
         PEER,
-        "maturin==1.*",
         "mypy==1.*",
         "patchelf",
         "pytest",
@@ -164,12 +163,8 @@ fn check_python(shell: &Shell) -> Result<()> {
 
 /// A new virtual environment in `scratch`, with the wheel and the peer installed.
 pub(crate) fn wheel_environment(shell: &Shell, scratch: &Path) -> Result<PathBuf> {
-    let (python, prefix) = (python(shell)?, scratch.join("environment"));
-    cmd!(
-        shell,
-        "{python}/bin/maturin build --release --out {scratch}/wheels"
-    )
-    .run()?;
+    let prefix = scratch.join("environment");
+    dist::wheel(shell, &scratch.join("wheels"))?;
     let wheel = shell.read_dir(scratch.join("wheels"))?;
     cmd!(shell, "python3 -m venv {prefix}").run()?;
     cmd!(shell, "{prefix}/bin/pip install --quiet {wheel...} {PEER}").run()?;

@@ -2,6 +2,7 @@
 
 mod audit;
 pub(crate) mod finder;
+mod install;
 pub(crate) mod loader;
 mod opencl;
 mod pool;
@@ -29,6 +30,7 @@ pub(crate) const ALL: &[Area] = &[
     finder::AREA,
     loader::AREA,
     audit::AREA,
+    install::AREA,
 ];
 
 pub(crate) fn names() -> PossibleValuesParser {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod find;
+mod manual;
 mod opencl;
 mod pool;
 mod stub;
@@ -25,6 +26,8 @@ enum Command {
     Stub(stub::Command),
     #[command(flatten)]
     Audit(audit::Command),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 /// The exit status of a command that could not do its job.
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Command::Find(command) => command.run(),
         Command::Stub(command) => command.run(),
         Command::Audit(command) => command.run(),
+        Command::Manual(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("ldgpu: {error:#}");

@@ -12,8 +12,6 @@ use tempfile::TempDir;
 
 use super::reports;
 
-const LIBRARY: &str = "libldgpu_opencl.so";
-
 #[derive(clap::Args)]
 pub(crate) struct ClientOptions {
     /// Use only this provider
@@ -112,14 +110,15 @@ impl Prepared {
     }
 }
 
-/// The client library: beside the program in a build folder, and in `lib/ldgpu` once installed.
+/// The client library: beside the program where cargo or pip has put it, or else as packaged.
 fn library() -> Result<PathBuf> {
     let program = std::env::current_exe()?;
-    let places = [
-        program.with_file_name(LIBRARY),
-        program.with_file_name("../lib/ldgpu").join(LIBRARY),
-    ];
-    places.iter().find_map(|place| place.canonicalize().ok()).with_context(|| {
-        format!("{LIBRARY} is not beside {}\nhint: `cargo build --release` builds both; keep them together", program.display())
+    let mut places = ["libldgpu_opencl", "../lib/ldgpu/libldgpu_opencl.so"].into_iter();
+    let found = places.find_map(|place| program.with_file_name(place).canonicalize().ok());
+    found.with_context(|| {
+        format!(
+            "the client library, libldgpu_opencl, is not beside {}\nhint: the two are built and installed together; copy both",
+            program.display()
+        )
     })
 }

@@ -60,6 +60,7 @@ impl Options {
         let (address, advertised) = (hub.address(), hub.advertised());
         tracing::info!("the hub is listening on {address}, and new tickets name {advertised}");
         tracing::info!("let machines in with `ldgpu ticket new NAME --role client|provider`");
+        sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
         Ok(hub)
     }
 }

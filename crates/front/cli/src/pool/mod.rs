@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 pub(crate) use clara::translate;
+pub(crate) use report::print;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -132,6 +132,7 @@ async fn serve(config: Config) -> Result<()> {
         config.name,
         config.ticket.hub
     );
+    sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
     let stopper = provider.stopper();
     thread::spawn(move || obey(signals, &stopper));
     Ok(provider.serve().await?)

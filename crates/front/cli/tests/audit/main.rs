@@ -9,6 +9,8 @@ mod causes;
 mod debian;
 mod deps;
 mod files;
+#[path = "../harness/files.rs"]
+mod harness;
 mod nvidia;
 mod project;
 mod wheels;
@@ -191,14 +193,7 @@ fn text(output: &Output) -> String {
 
 /// A download that `cargo xtask test --area audit` makes.
 fn cached(name: &str) -> String {
-    let default = || Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("test-cache");
-    let cache = std::env::var_os("LDGPU_TEST_CACHE").map_or_else(default, PathBuf::from);
-    let path = cache.join(name);
-    assert!(
-        path.exists(),
-        "{path:?} is absent: run `cargo xtask test --area audit`"
-    );
-    path.display().to_string()
+    harness::cached(name).display().to_string()
 }
 
 /// Debian's folder of libraries.

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
 
 mod commands;
+#[path = "../harness/files.rs"]
+mod files;
 mod peer;
 mod real;
 
@@ -17,15 +19,9 @@ use serde_json::Value;
 const LDGPU: &str = env!("CARGO_BIN_EXE_ldgpu");
 
 fn cache(name: &str) -> PathBuf {
-    let usual = || Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("test-cache");
-    let path = std::env::var_os("LDGPU_TEST_CACHE")
-        .map_or_else(usual, PathBuf::from)
-        .join(format!("finder-{name}"));
-    assert!(
-        path.exists(),
-        "{path:?} is missing: run `cargo xtask test --area finder`"
-    );
-    path.canonicalize().unwrap()
+    files::cached(&format!("finder-{name}"))
+        .canonicalize()
+        .unwrap()
 }
 
 /// A folder of files put together from the cache, and the only variables that programs see.

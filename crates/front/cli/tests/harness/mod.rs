@@ -10,6 +10,9 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 #![allow(clippy::unwrap_used, reason = "a failure here is the test's")]
 
+mod files;
+mod host;
+
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,6 +25,9 @@ pub(crate) use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
+
+#[allow(unused_imports, reason = "each test program uses its own part")]
+pub(crate) use {files::*, host::Host};
 
 /// Only a test that is failing waits this long, even on a loaded machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

@@ -212,3 +212,25 @@ fn any_library_gives_typed_symbols_and_clear_errors() {
         "{text}"
     );
 }
+
+/// The manual's example, word for word.
+fn example() -> Result<(), ldgpu::Error> {
+    use ldgpu::cuda::runtime::{self, v12};
+
+    let mut count = 0;
+    unsafe { runtime::cudaGetDeviceCount(&mut count)? };
+    if runtime::library()?.cuda() == Some(12) {
+        let mut properties = v12::cudaDeviceProp::default();
+        unsafe { v12::cudaGetDeviceProperties(&mut properties, 0)? };
+    }
+    Ok(())
+}
+
+#[test]
+fn the_manual_s_example_gives_an_error_without_cuda() {
+    let test = std::env::current_exe().unwrap();
+    in_processes(
+        || [Cuda::None.command(&test)],
+        |_| assert!(example().unwrap_err().to_string().contains("cudart")),
+    );
+}

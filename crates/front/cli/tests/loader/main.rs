@@ -10,4 +10,6 @@ mod any_library;
 mod bindings;
 mod c_library;
 mod cuda_stubs;
+#[path = "../harness/files.rs"]
+mod files;
 mod support;

@@ -7,35 +7,15 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
+pub(crate) use crate::files::*;
+
 /// An installation of the build under test.
 pub(crate) static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("loader-prefix");
-    let mut install = Command::new(repository("crates/front/c/install.sh"));
-    run(install.arg(&prefix).arg(built(""))).succeeds();
+    let mut install = Command::new(repository("deploy/install.sh"));
+    run(install.arg(&prefix).arg(built("."))).succeeds();
     prefix
 });
-
-pub(crate) fn built(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_BIN_EXE_ldgpu")).parent().unwrap();
-    folder.join(name)
-}
-
-pub(crate) fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../..")
-        .join(path)
-}
-
-pub(crate) fn cached(path: &str) -> PathBuf {
-    let cache = std::env::var_os("LDGPU_TEST_CACHE");
-    let cache = cache.map_or_else(|| built("../test-cache"), PathBuf::from);
-    let path = cache.join(path);
-    assert!(
-        path.exists(),
-        "no {path:?}: run `cargo xtask test --area loader`"
-    );
-    path
-}
 
 /// Which CUDA a program can find.
 #[derive(Clone, Copy)]

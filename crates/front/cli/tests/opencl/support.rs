@@ -37,9 +37,8 @@ pub(crate) fn program(name: &'static str) -> PathBuf {
         .clone()
 }
 
-/// The client library, which `cargo build --workspace` leaves beside the program.
 pub(crate) fn library() -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_ldgpu")).with_file_name("libldgpu_opencl.so")
+    env!("CARGO_BIN_EXE_libldgpu_opencl").into()
 }
 
 /// `run`, made to start a scenario of `remote.c`. A hang ends as a failure.

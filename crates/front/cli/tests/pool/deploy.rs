@@ -8,9 +8,7 @@ use crate::harness::*;
 use crate::support::*;
 
 fn deploy(file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../../deploy")
-        .join(file)
+    repository("deploy").join(file)
 }
 
 /// Makes commands for `host` that run in `folder`, from words with spaces between them.
@@ -135,7 +133,7 @@ fn systemd_accepts_the_units() {
         let unit = fs::read_to_string(deploy("systemd").join(name)).unwrap();
         let built = format!("ExecStart={}", env!("CARGO_BIN_EXE_ldgpu"));
         let file = folder.path().join(name);
-        fs::write(&file, unit.replace("ExecStart=/usr/bin/ldgpu", &built)).unwrap();
+        fs::write(&file, unit.replace("ExecStart=ldgpu", &built)).unwrap();
         let analyze =
             |words: &[&str]| succeed(Command::new("systemd-analyze").args(words).arg(&file));
         analyze(&["verify", "--recursive-errors=no"]);

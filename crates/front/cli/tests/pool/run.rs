@@ -104,3 +104,12 @@ fn with_no_hub_a_private_pool_lasts_for_the_program() {
     );
     assert!(!home.path().join("hub").exists());
 }
+
+/// There its session's leader, which is outside, has no process id.
+#[test]
+fn it_runs_as_the_first_process_of_a_container() {
+    let pool = Pool::with_provider();
+    let mut container = Command::new("unshare");
+    container.args(["--map-root-user", "--pid", "--fork"]);
+    succeed(&mut wrapped(container, pool.run(&[]).arg(squares())));
+}

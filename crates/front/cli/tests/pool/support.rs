@@ -1,4 +1,4 @@
-//! An OpenCL program to run, tools from the test cache, and network namespaces.
+//! An OpenCL program to run.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -46,65 +46,4 @@ pub(crate) fn finishes(mut program: Daemon) {
 pub(crate) fn is_lost(mut program: Daemon, why: &str) {
     assert_eq!(program.wait().code(), Some(1));
     assert!(program.log().contains(why) && !program.log().contains("right again"));
-}
-
-/// Something that `cargo xtask test` has installed.
-pub(crate) fn cached(path: &str) -> PathBuf {
-    let default = || Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("test-cache");
-    let cache = std::env::var_os("LDGPU_TEST_CACHE").map_or_else(default, PathBuf::from);
-    let path = cache.join(path);
-    assert!(
-        path.exists(),
-        "{} is missing; `cargo xtask test` installs it",
-        path.display()
-    );
-    path
-}
-
-/// A network namespace, with only its loopback interface up.
-pub(crate) struct Host(Daemon);
-
-impl Host {
-    pub(crate) fn new() -> Self {
-        let mut unshare = Command::new("unshare");
-        unshare.args((!is_root()).then_some("--map-root-user"));
-        Self::start(unshare)
-    }
-
-    /// Another, which can be wired to this one.
-    pub(crate) fn neighbour(&self) -> Self {
-        Self::start(self.enter(&Command::new("unshare")))
-    }
-
-    fn start(mut unshare: Command) -> Self {
-        unshare.args(["--net", "sh", "-c", "echo ready; exec cat"]);
-        let mut host = Self(Daemon::start(unshare.stdin(Stdio::piped())));
-        host.0.wait_for("ready");
-        host.shell("ip link set lo up");
-        host
-    }
-
-    pub(crate) fn pid(&self) -> u32 {
-        self.0.pid()
-    }
-
-    /// `command`, to be run on this host.
-    pub(crate) fn enter(&self, command: &Command) -> Command {
-        let mut nsenter = Command::new("nsenter");
-        nsenter.args(["--net", "--target", &self.pid().to_string()]);
-        if !is_root() {
-            nsenter.args(["--user", "--preserve-credentials"]);
-        }
-        wrapped(nsenter, command)
-    }
-
-    #[track_caller]
-    pub(crate) fn shell(&self, script: &str) -> String {
-        let script = format!("PATH=$PATH:/usr/sbin; {script}");
-        succeed(&mut self.enter(Command::new("sh").args(["-ec", &script])))
-    }
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
