@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use crate::errors::fails;
 use crate::harness::*;
+use crate::support::squares;
 
 #[test]
 fn streams_arguments_and_endings_pass_through() {
