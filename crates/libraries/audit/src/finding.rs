@@ -72,6 +72,8 @@ pub enum Kind {
     StringAbi,
     /// Two members that are linked together define one symbol.
     DuplicateDefinition,
+    /// A symbol is thread-local in one file of the link and not in another.
+    ThreadLocalMismatch,
     /// A member cannot go into a position-independent file.
     NotPositionIndependent,
     /// An archive's symbol index is absent or incomplete.

@@ -279,3 +279,33 @@ fn random_archives_link_exactly_when_the_audit_says_so() {
     }
     assert!(outcomes.iter().all(|count| *count >= 8), "{outcomes:?}");
 }
+
+#[test]
+fn declarations_that_disagree_with_the_definition_are_faults() {
+    let hidden =
+        r#"__attribute__((visibility("hidden"))) int rand(void); int use(void) { return rand(); }"#;
+    let folder = Folder::built(
+        &[
+            ("define.c", "__thread int local; int plain;"),
+            ("a.c", "extern int local; int use(void) { return local; }"),
+            (
+                "b.c",
+                "extern __thread int plain; int use(void) { return plain; }",
+            ),
+            ("d.c", "extern int errno; int use(void) { return errno; }"),
+            ("e.c", hidden),
+        ],
+        "cc -fPIC -c ?.c define.c; for n in a b d e; do ar rc lib$n.a $n.o define.o; done",
+    );
+    for (archive, finding) in [
+        ("liba.a", "thread-local-mismatch: local"),
+        ("libb.a", "thread-local-mismatch: plain"),
+        ("libd.a", "thread-local-mismatch: errno"),
+        ("libe.a", "undefined-symbol: rand"),
+    ] {
+        folder.fail(1, &format!("cc main.c -u use {archive}"));
+        folder
+            .audit(&format!("ldgpu audit static {archive}"))
+            .expect(1, &[finding]);
+    }
+}

@@ -87,7 +87,12 @@ impl Diagnosis<'_, '_> {
                     };
                     let path = resolved.suppliers[supplier].file.path.display();
                     match verdicts[supplier] {
-                        Some(Kind::StaticOnly) if own.is_some() || shared() => {}
+                        Some(Kind::StaticOnly) if own.is_some() => {}
+                        Some(Kind::StaticOnly) if symbol.hidden && shared() => {
+                            let detail = "declared hidden, so no shared library can supply it";
+                            self.note(Kind::UndefinedSymbol, Some(index), item().detail(detail));
+                        }
+                        Some(Kind::StaticOnly) if shared() => {}
                         Some(kind) => {
                             self.note(kind, Some(index), item().found_in(path.to_string()))
                         }
@@ -158,6 +163,17 @@ impl Diagnosis<'_, '_> {
             let item = Item::new(link.key(*id).name).found_in(link.label(*first));
             let item = item.detail(format!("again in {}", link.label(*second)));
             self.note(Kind::DuplicateDefinition, None, item);
+        }
+        let clashes = resolved.storage_clashes();
+        for (index, member) in link.taken().filter(|_| !clashes.is_empty()) {
+            for (_, symbol) in member.symbols().filter(|(id, _)| clashes.contains(id)) {
+                let detail = match symbol.thread_local {
+                    Some(true) => "thread-local here",
+                    _ => "not thread-local here",
+                };
+                let item = Item::new(symbol.key.name).found_in(link.label(index));
+                self.note(Kind::ThreadLocalMismatch, Some(index), item.detail(detail));
+            }
         }
         for (index, _) in link.taken().filter(|_| !resolved.fully_static) {
             if let Some(relocation) = resolved.fixed_address(index) {
@@ -234,6 +250,10 @@ impl Diagnosis<'_, '_> {
             Kind::DuplicateDefinition => (
                 "symbols that two members of one link define",
                 "remove one definition, or make it static or inline",
+            ),
+            Kind::ThreadLocalMismatch => (
+                "symbols that are thread-local in one file and not in another",
+                "declare each in one header, and include that everywhere",
             ),
             Kind::NotPositionIndependent if request.pic => (
                 "members that cannot go into a shared library",

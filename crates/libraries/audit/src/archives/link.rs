@@ -67,6 +67,8 @@ pub(super) struct Slot {
     pub(super) used: bool,
     /// Whether a member that was taken keeps it within the file being linked.
     pub(super) hidden: bool,
+    /// Whether members that were taken have it as an ordinary symbol, and as a thread-local one.
+    pub(super) storage: [bool; 2],
     /// Whether it is part of the library's interface.
     pub(super) public: bool,
 }
@@ -200,6 +202,9 @@ impl<'a> Link<'a> {
             let symbol = &self.members[member].file.object.symbols[index];
             let slot = &mut self.state.slots[id as usize];
             slot.hidden |= symbol.hidden;
+            if let Some(thread_local) = symbol.thread_local {
+                slot.storage[usize::from(thread_local)] = true;
+            }
             match (symbol.role, slot.definer()) {
                 (Role::Strong, Some(first)) if slot.strong && first != member => {
                     self.state.duplicates.push((id, first, member));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use ldgpu_binary::{Architecture, Binary, Loader, Machine, Settings};
+use ldgpu_binary::{Architecture, Binary, ExportKind, Loader, Machine, Settings};
 use object::elf;
 
 use super::link::{Id, Link, Member};
@@ -112,12 +112,29 @@ impl<'a> Resolved<'a> {
     pub(super) fn links(&self) -> bool {
         self.link.state.duplicates.is_empty()
             && !self.lacking.iter().any(|id| self.link.slot(*id).used)
+            && self.storage_clashes().is_empty()
             && self.unindexed().next().is_none()
             && !(self.request.pic
                 && self
                     .link
                     .taken()
                     .any(|(m, _)| self.fixed_address(m).is_some()))
+    }
+
+    /// The names that are thread-local in one file of the link and not in another.
+    pub(super) fn storage_clashes(&self) -> HashSet<Id> {
+        let slots = (0..).zip(&self.link.state.slots);
+        let among_members = slots.filter(|(_, slot)| slot.storage == [true; 2]);
+        let with_shared = self.bound.keys().copied().filter(|id| {
+            let thread_local = self.shared_kind(*id) == Some(ExportKind::ThreadLocal);
+            self.link.slot(*id).storage[usize::from(!thread_local)]
+        });
+        among_members.map(|(id, _)| id).chain(with_shared).collect()
+    }
+
+    fn shared_kind(&self, id: Id) -> Option<ExportKind> {
+        let binary = self.suppliers[*self.bound.get(&id)?].file.shared.as_ref()?;
+        binary.offers(str::from_utf8(self.link.key(id).name).ok()?)
     }
 
     /// The members that the link needs and that their archive's index does not lead to.
@@ -134,15 +151,10 @@ impl<'a> Resolved<'a> {
         if let Some(relocation) = object.absolute.or(object.local_exec.filter(|_| pic)) {
             return Some(relocation.to_owned());
         }
-        let shared_function = |id| {
-            let binary = self.suppliers[*self.bound.get(&id)?].file.shared.as_ref()?;
-            let kind = binary.offers(str::from_utf8(self.link.key(id).name).ok()?)?;
-            Some(kind == ldgpu_binary::ExportKind::Function)
-        };
         let mut relative = member.symbols().filter(|(_, s)| s.relative && !s.hidden);
         let (_, symbol) = relative.find(|(id, _)| match pic {
             true => !self.link.slot(*id).hidden,
-            false => shared_function(*id) == Some(true),
+            false => self.shared_kind(*id) == Some(ExportKind::Function),
         })?;
         let name = crate::Name::from(symbol.key.name).readable();
         Some(format!("a PC-relative reference to {name}"))

@@ -49,6 +49,7 @@ pub(super) fn parse(data: &[u8]) -> Result<Object<'_>, Problem> {
             key: Key::defined(names.spend(name)?),
             role,
             function: flags & EXECUTABLE != 0,
+            thread_local: None,
             hidden: flags & VISIBILITY != 0,
             used: true,
             relative: false,

@@ -40,6 +40,7 @@ fn read_symbol<'a>(table: &mut Bytes<'a>) -> Option<Symbol<'a>> {
         key: Key::defined(name),
         role,
         function: false,
+        thread_local: None,
         hidden: visibility != 0,
         used: true,
         relative: false,

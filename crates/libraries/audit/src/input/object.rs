@@ -28,6 +28,8 @@ pub(crate) struct Symbol<'a> {
     pub(crate) key: Key<'a>,
     pub(crate) role: Role,
     pub(crate) function: bool,
+    /// Whether it is thread-local. The linker does not compare this for an LTO object.
+    pub(crate) thread_local: Option<bool>,
     /// Whether it must be defined within the file being linked.
     pub(crate) hidden: bool,
     /// Whether a relocation uses it. An undefined symbol that none uses fails no link.
@@ -254,6 +256,7 @@ impl<'a, Elf: FileHeader<Endian = Endianness>> Reader<'a, Elf> {
                 },
                 role,
                 function: [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&symbol.st_type()),
+                thread_local: Some(symbol.st_type() == elf::STT_TLS),
                 hidden: symbol.st_visibility() != elf::STV_DEFAULT,
                 used,
                 relative,
