@@ -108,8 +108,9 @@ pub(crate) fn wheel(shell: &Shell, folder: &Path) -> Result<()> {
     )
     .run()?;
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let path: Vec<PathBuf> = std::env::split_paths(&path)
-        .chain([tools.clone()])
+    let path: Vec<PathBuf> = [tools.clone()]
+        .into_iter()
+        .chain(std::env::split_paths(&path))
         .collect();
     let built = shell.read_dir(scratch)?;
     Ok(cmd!(

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     Area, Argument, Command, Launch, Operation, Outcome, Place, Reply, Target, cl, require,
 };
-use ldgpu_stream::{Lost, Payload, Reader, lock};
+use ldgpu_stream::{Lost, Payload, Reader};
 
 use crate::driver::{Block, Enqueue, Event, Spot, Value};
 use crate::memory::{Contents, Memory};

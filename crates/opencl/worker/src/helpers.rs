@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use ldgpu_stream::lock;
+use ldgpu_link::lock;
 
 type Job = Box<dyn FnOnce() + Send>;
 

@@ -22,7 +22,7 @@ impl<'a> Mirror<'a> {
         let mut hasher = DefaultHasher::new();
         includes.hash(&mut hasher);
         let root = format!("headers-{:016x}", hasher.finish());
-        let _alone = ldgpu_stream::lock(&WRITING);
+        let _alone = ldgpu_link::lock(&WRITING);
         if !includes.files.is_empty() && !fs::exists(&root)? {
             let draft = tempfile::tempdir_in(".")?;
             for (path, contents) in &includes.files {

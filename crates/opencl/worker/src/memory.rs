@@ -5,8 +5,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Area, Budget, Charge, Outcome, QueueId, Shape, Target, cl, require};
-use ldgpu_stream::lock;
 
 use crate::driver::{self, Enqueue, Event, Spot};
 use crate::objects::{Context, Queue};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     Budget, Charge, ContextId, DeviceId, FunctionId, MemoryId, OBJECT_LIMIT, Object, Outcome,
     ProgramId, QueueId, SVM_PAGE, SamplerId, cl, require,
 };
-use ldgpu_stream::lock;
 use rustc_hash::FxHashMap;
 
 use crate::driver::{self, Device, Event, Platform, Sampler, Spot, Staging};

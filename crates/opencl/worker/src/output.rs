@@ -4,8 +4,9 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{ByteBuf, Reply};
-use ldgpu_stream::{Lane, Lost, Payload, lock};
+use ldgpu_stream::{Lane, Lost, Payload};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::OFlags;
 use rustix::pipe::PipeFlags;

@@ -3,10 +3,10 @@
 use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     self as protocol, Argument, Build, Built, ByteBuf, DeviceId, Outcome, Step, cl,
 };
-use ldgpu_stream::lock;
 
 use crate::driver::{self, Device, Kernel};
 use crate::includes::Mirror;

@@ -7,8 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{EventId, Outcome, Reply, Times, cl};
-use ldgpu_stream::{Lost, Payload, lock};
+use ldgpu_stream::{Lost, Payload};
 use rustc_hash::FxHashMap;
 
 use crate::driver::{Block, Event};

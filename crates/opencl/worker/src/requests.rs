@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     Build, Built, ByteBuf, CallId, ContextId, ImageShape, Loaded, Origin, Outcome, ProgramId,
     Query, Request, Shape, Step, cl,
 };
-use ldgpu_stream::{Lost, lock};
+use ldgpu_stream::Lost;
 
 use crate::commands::with_value;
 use crate::driver::{self, Value};

@@ -7,11 +7,12 @@ use std::convert::Infallible;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     Budget, ByteBuf, CHUNK, CallId, ContextId, DeviceId, Envelope, OBJECT_LIMIT, Outcome, Reply,
     Request, cl,
 };
-use ldgpu_stream::{Lane, Lost, Payload, Reader, lock};
+use ldgpu_stream::{Lane, Lost, Payload, Reader};
 
 use crate::driver::{Device, Platform};
 use crate::helpers;

@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Area, Chunk, Command, EventId, Operation, Outcome, Times, cl};
-use ldgpu_stream::{Lane, Lost, Payload, Reader, Source, lock};
+use ldgpu_stream::{Lane, Lost, Payload, Reader, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::commands::{Draft, Site};

@@ -25,8 +25,8 @@ use ldgpu_link::keys::Secret;
 use ldgpu_link::message::{NewTicket, ProviderStatus};
 use ldgpu_link::preamble::Preamble;
 use ldgpu_link::ticket::{Role, Ticket};
-use ldgpu_link::{PoolError, tls};
-use ldgpu_service::{Lobby, Visitor, lock};
+use ldgpu_link::{PoolError, lock, tls};
+use ldgpu_service::{Lobby, Visitor};
 use tokio_rustls::TlsAcceptor;
 
 pub use store::{Store, own_ticket};

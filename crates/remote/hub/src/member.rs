@@ -12,9 +12,9 @@ use ldgpu_link::message::{
 use ldgpu_link::preamble::Reply;
 use ldgpu_link::text::printable;
 use ldgpu_link::ticket::Role;
-use ldgpu_link::{Refusal, tls};
+use ldgpu_link::{Refusal, lock, tls};
 use ldgpu_service::frames::{self, within};
-use ldgpu_service::{SILENCE, Tenancy, Visitor, lock};
+use ldgpu_service::{SILENCE, Tenancy, Visitor};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;

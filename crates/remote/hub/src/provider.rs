@@ -7,9 +7,9 @@ use ldgpu_link::keys::{ProviderId, PublicKey};
 use ldgpu_link::message::{
     Answer, PROVIDER_LIMIT, Registration, Response, SESSION_LIMIT, TicketRecord, ToProvider,
 };
-use ldgpu_link::{Refusal, text};
+use ldgpu_link::{Refusal, lock, text};
+use ldgpu_service::SILENCE;
 use ldgpu_service::frames::{self, within};
-use ldgpu_service::{SILENCE, lock};
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, timeout};

@@ -6,10 +6,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use ldgpu_link::keys::{ProviderId, Token};
+use ldgpu_link::lock;
 use ldgpu_link::message::ToProvider;
 use ldgpu_link::preamble::Reply;
+use ldgpu_service::Visitor;
 use ldgpu_service::tcp::Ends;
-use ldgpu_service::{Visitor, lock};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};

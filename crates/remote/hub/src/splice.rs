@@ -9,8 +9,9 @@ use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ldgpu_link::lock;
+use ldgpu_service::SILENCE;
 use ldgpu_service::frames::within;
-use ldgpu_service::{SILENCE, lock};
 use rustix::net::Shutdown;
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;

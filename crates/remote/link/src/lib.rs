@@ -26,9 +26,16 @@ pub mod text;
 pub mod ticket;
 pub mod tls;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use accept::{Acceptor, Incoming};
 pub use connection::{Connection, DialError, Route};
 pub use dial::Dialer;
 pub use error::{PoolError, Refusal};
 pub use message::{Device, Offer, Platform};
 pub use pool::{Pool, RouteChoice};
+
+/// Locks `mutex`, even after a panic: one failed call or connection must not fail all later ones.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -22,8 +22,7 @@ use std::time::Duration;
 use ldgpu_link::address::Address;
 use ldgpu_link::keys::{ProviderId, Token};
 use ldgpu_link::ticket::Ticket;
-use ldgpu_link::{Platform, PoolError};
-use ldgpu_service::lock;
+use ldgpu_link::{Platform, PoolError, lock};
 use tokio::sync::watch;
 
 use crate::sessions::Sessions;

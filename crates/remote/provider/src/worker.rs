@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use ldgpu_link::handover::Handover;
+use ldgpu_link::lock;
 use ldgpu_link::text::printable;
-use ldgpu_service::lock;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};

@@ -9,8 +9,7 @@ mod rig;
 use std::sync::Mutex;
 use std::{fs, thread};
 
-use ldgpu_link::{Pool, RouteChoice};
-use ldgpu_service::lock;
+use ldgpu_link::{Pool, RouteChoice, lock};
 
 use rig::*;
 

@@ -9,7 +9,6 @@ mod lobby;
 pub mod frames;
 pub mod tcp;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -20,11 +19,6 @@ pub use lobby::{LOBBY_LIMIT, Lobby, Seat, Visitor, listen, turn_away};
 
 /// A hub and a provider that have heard nothing of each other for this long hang up.
 pub const SILENCE: Duration = Duration::from_secs(10);
-
-/// Locks `mutex`. A panic in one connection's task must not take the others with it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Lets this process open as many descriptors as its hard limit allows.
 pub fn raise_descriptor_limit() -> std::io::Result<()> {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ldgpu_link::address::Address;
+use ldgpu_link::lock;
 use ldgpu_link::preamble::{self, GREETING, Preamble, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -17,7 +18,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::frames::within;
-use crate::lock;
 
 /// The most connections to one port that may be unauthenticated at once.
 pub const LOBBY_LIMIT: usize = 2048;

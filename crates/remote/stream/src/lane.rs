@@ -11,14 +11,15 @@ use std::sync::mpsc::Sender;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use ldgpu_link::lock;
 use rustix::event::epoll::EventFlags;
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 
+use crate::Lost;
 use crate::duty::Duty;
 use crate::ledger::Outbox;
 use crate::spin::Spin;
 use crate::state::State;
-use crate::{Lost, lock};
 
 /// A client's bytes leave within this time, even if nobody flushes.
 const LINGER: Duration = Duration::from_micros(200);

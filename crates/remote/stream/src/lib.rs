@@ -20,8 +20,6 @@ mod spin;
 mod state;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use client::{Client, Traffic};
 pub use lane::{Lane, Reader};
 pub use ledger::Source;
@@ -49,9 +47,4 @@ impl Lost {
              hint: install the same release of ldgpu on both machines"
         ))
     }
-}
-
-/// Locks `mutex`, even after a panic: a guest library must not fail every later call over one.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

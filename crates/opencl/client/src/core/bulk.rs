@@ -4,8 +4,9 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Area, Chunk, EventId};
-use ldgpu_stream::{LANE_LIMIT, Lane, Lost, Payload, lock};
+use ldgpu_stream::{LANE_LIMIT, Lane, Lost, Payload};
 
 use super::Session;
 use crate::host::{self, Region};

@@ -5,8 +5,8 @@ use std::ffi::CString;
 use std::sync::atomic::AtomicI32;
 use std::sync::{Arc, Mutex, Weak};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{ByteBuf, ContextId, DeviceId, Outcome, Query, Request, cl, require};
-use ldgpu_stream::lock;
 use rustc_hash::FxHashMap;
 
 use super::handle::handle;

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{EventId, Outcome, Times, cl, require};
-use ldgpu_stream::lock;
 
+use super::command::Stage;
 use super::handle::handle;
-use super::schedule::Stage;
 use super::{Context, Header, Queue};
 use crate::host::Process;
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, OnceLock};
 
-use ldgpu_stream::lock;
+use ldgpu_link::lock;
 
 use crate::host::{self, Process};
 

@@ -6,8 +6,8 @@ use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::Outcome;
-use ldgpu_stream::lock;
 use rustc_hash::FxHashMap;
 
 use crate::api::{DISPATCH, Dispatch};

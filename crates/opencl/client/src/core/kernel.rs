@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, Weak};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     self as protocol, Argument, ByteBuf, FunctionId, Outcome, Parameter, Query, Request, cl,
     require,
 };
-use ldgpu_stream::lock;
 
 use super::handle::handle;
 use super::launch::Doubt;

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Argument, DeviceId, Facts, Launch, Operation, Outcome, cl, require};
-use ldgpu_stream::lock;
 
 use super::kernel::Function;
 use super::{Device, Event, Kernel, Order, Queue, Work};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Area, Operation, Outcome, cl, require};
-use ldgpu_stream::lock;
 
 use super::{Access, Event, Memory, Order, Queue, Work};
 use crate::host::{Layout, Span};

@@ -4,6 +4,7 @@
 //! a queue's line or an event, then the lane or the registry. Dropping an object takes only the last.
 
 mod bulk;
+mod command;
 mod context;
 mod event;
 mod executor;
@@ -26,6 +27,7 @@ mod statistics;
 mod svm;
 mod trace;
 
+pub(crate) use command::{Order, Work};
 pub(crate) use context::{Context, Notify};
 pub(crate) use event::Event;
 pub(crate) use executor::{Destructors, Executor, Job};
@@ -38,7 +40,7 @@ pub(crate) use launch::Range;
 pub(crate) use memory::{Access, Kind, Memory};
 pub(crate) use platform::{Device, Platform};
 pub(crate) use program::{Program, Source};
-pub(crate) use queue::{Order, Queue, Work};
+pub(crate) use queue::Queue;
 pub(crate) use sampler::Sampler;
 pub(crate) use session::Session;
 pub(crate) use statistics::CURRENT_CALL;

@@ -3,12 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use ldgpu_link::{Offer, Pool, PoolError};
+use ldgpu_link::{Offer, Pool, PoolError, lock};
 use ldgpu_opencl_protocol::{
     API, DeviceDescription, DeviceId, FIRST_ID, Facts, Outcome, PlatformDescription, Request,
     VERSION, cl, require, settings,
 };
-use ldgpu_stream::{Lost, lock};
+use ldgpu_stream::Lost;
 
 use super::handle::handle;
 use super::{Header, Session, address, find};

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     Build, Built, ByteBuf, DeviceId, Facts, FunctionId, Includes, Loaded, Origin, Outcome,
     ProgramId, Query, Request, Step, cl, require,
 };
-use ldgpu_stream::{MESSAGE_LIMIT, lock};
+use ldgpu_stream::MESSAGE_LIMIT;
 use rustc_hash::FxHashMap;
 
 use super::handle::handle;

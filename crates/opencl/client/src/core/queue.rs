@@ -1,19 +1,17 @@
 //! Command queues: the order among commands, and when a call has to wait.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use ldgpu_opencl_protocol::{
-    Area, CHUNK, EventId, Operation, Outcome, QueueId, Request, cl, require,
-};
-use ldgpu_stream::lock;
+use ldgpu_link::lock;
+use ldgpu_opencl_protocol::{EventId, Operation, Outcome, QueueId, Request, cl, require};
 
+use super::command::{Command, Stage};
 use super::handle::handle;
-use super::schedule::{COPY_LIMIT, Command, Schedule, Stage};
-use super::{Context, Device, Event, Header, Job};
-use crate::host::{Process, Region};
+use super::schedule::Schedule;
+use super::{Context, Device, Event, Header, Job, Order, Work};
+use crate::host::Process;
 
 /// Past this many held commands, a program waits for its queue.
 const HELD_LIMIT: usize = 1 << 14;
@@ -47,38 +45,6 @@ pub(super) struct Line {
     pub(super) awaited: u64,
 }
 
-/// The objects that a command uses.
-pub(crate) type Keep = Vec<Arc<dyn Any + Send + Sync>>;
-
-pub(crate) enum Work {
-    Device(Operation),
-    Read(Area, Arc<Region>),
-    Write(Area, Arc<Region>),
-    /// Runs in this process, once all of its wait list has ended.
-    Host(Job),
-}
-
-impl Work {
-    pub(super) fn is_bulk(&self) -> bool {
-        matches!(self, Self::Read(_, region) | Self::Write(_, region) if region.bytes() > CHUNK)
-    }
-}
-
-/// How the program wants a command run.
-#[derive(Default)]
-pub(crate) struct Order {
-    /// The `cl_command_type`.
-    pub(crate) kind: u32,
-    pub(crate) waits: Vec<Arc<Event>>,
-    pub(crate) wants_event: bool,
-    pub(crate) blocking: bool,
-    pub(crate) keep: Keep,
-    /// Only the driver can judge it. Holds the verdict for when the driver cannot be asked yet.
-    pub(crate) doubt: Option<Outcome>,
-    /// It may print, or fail for lack of memory, so the program can tell whether it has run.
-    pub(crate) observable: bool,
-}
-
 pub(crate) struct Queued {
     pub(crate) event: Option<Arc<Event>>,
     /// The driver has accepted it.
@@ -94,12 +60,21 @@ impl Line {
         self.issued
     }
 
+    /// Makes later commands follow one that does not pass at once.
+    fn hold(&mut self, command: &Command) {
+        let Some(event) = &command.event else { return };
+        let blockers = command.blockers.iter().map(|(blocker, _)| blocker);
+        event.follows(blockers.chain(&command.waits));
+        self.open.insert(event.id, event.clone());
+        if event.kind == cl::CL_COMMAND_BARRIER {
+            self.barrier = Some(event.id);
+        }
+    }
+
+    /// The command to wait for when too many are held, if it will pass by itself.
     fn oldest_of_too_many(&self) -> Option<Arc<Event>> {
-        self.open
-            .values()
-            .next()
-            .filter(|_| self.open.len() > HELD_LIMIT)
-            .cloned()
+        let oldest = self.open.values().next()?;
+        (self.open.len() > HELD_LIMIT && oldest.comes_unaided()).then(|| oldest.clone())
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -182,88 +157,44 @@ impl Queue {
         Ok(queue)
     }
 
-    pub(crate) fn enqueue(self: &Arc<Self>, order: Order, work: Work) -> Outcome<Queued> {
-        let Order {
-            kind,
-            mut waits,
-            wants_event,
-            blocking,
-            keep,
-            doubt,
-            observable,
-        } = order;
+    pub(crate) fn enqueue(self: &Arc<Self>, mut order: Order, work: Work) -> Outcome<Queued> {
         let session = self.context.session;
         let mut schedule = lock(&session.schedule);
         self.context.check()?;
-        let sweeps =
-            waits.is_empty() && matches!(kind, cl::CL_COMMAND_MARKER | cl::CL_COMMAND_BARRIER);
-        waits.retain(|wait| wait.status() != cl::CL_COMPLETE);
-        let stage = if let Work::Host(_) = work {
-            Stage::Ended
-        } else {
-            Stage::Passed
-        };
-        let mut blockers: Vec<_> = waits.iter().map(|wait| (wait.clone(), stage)).collect();
         let mut line = lock(&self.line);
-        blockers.extend(
-            self.predecessors(&line, sweeps)
-                .map(|event| (event.clone(), Stage::Passed)),
-        );
-        let (moved, needs_report) = match &work {
-            Work::Device(_) => (0, false),
-            Work::Write(_, region) => (region.bytes(), region.bytes() > COPY_LIMIT),
-            Work::Read(_, region) => (region.bytes(), true),
-            Work::Host(_) => (usize::MAX, true),
-        };
-        let (writes, free) = (matches!(work, Work::Write(..)), waits.is_empty());
-        let mut command = Command {
-            waits,
-            blockers,
-            keep,
-            ..Command::new(self.clone(), work)
-        };
+        let mut command = self.command(&line, &mut order, work);
         let blocker = schedule.blocker(&mut command);
-        let direct = blocker.is_none()
-            && moved <= CHUNK
-            && command.waits.iter().all(|wait| wait.status() >= 0);
-        let asked = direct && (doubt.is_some() || session.strict);
+        let sound = command.waits.iter().all(|wait| wait.status() >= 0);
+        let direct = blocker.is_none() && command.work.is_direct() && sound;
+        let asked = direct && (order.doubt.is_some() || session.strict);
         if !asked {
-            doubt.unwrap_or(Ok(()))?;
+            order.doubt.unwrap_or(Ok(()))?;
         }
+        let free = command.waits.is_empty();
         let unseen =
             free && self.in_order && line.settled >= line.visible && !schedule.has_failure(self.id);
-        let early = blocking && writes && direct && unseen && !asked && !observable;
-        let watched =
-            !early && (wants_event || blocking || needs_report || !free || blocker.is_some());
-        (command.early, command.visible) = (early, watched || observable);
-        let event = (watched || wants_event || Process::current().trace.is_on())
-            .then(|| Event::of_command(self, kind, early));
-        if let Some(event) = event.as_ref().filter(|_| !direct) {
-            event.follows(
-                command
-                    .blockers
-                    .iter()
-                    .map(|(blocker, _)| blocker)
-                    .chain(&command.waits),
-            );
-            line.open.insert(event.id, event.clone());
-            line.barrier = if kind == cl::CL_COMMAND_BARRIER {
-                Some(event.id)
-            } else {
-                line.barrier
-            };
-        }
-        let oldest = line
-            .oldest_of_too_many()
-            .filter(|oldest| oldest.comes_unaided());
-        drop(line);
+        let writes = matches!(command.work, Work::Write(..));
+        let early = order.blocking && writes && direct && unseen && !asked && !order.observable;
+        let awaited = order.wants_event || order.blocking || command.work.needs_report();
+        let watched = !early && (awaited || !free || blocker.is_some());
+        let event = (watched || order.wants_event || Process::current().trace.is_on())
+            .then(|| Event::of_command(self, order.kind, early));
+        (command.early, command.visible) = (early, watched || order.observable);
         command.event.clone_from(&event);
+        if !direct {
+            line.hold(&command);
+        }
+        let oldest = line.oldest_of_too_many();
+        drop(line);
         let call = asked
             .then(|| session.expect_answer(&mut schedule))
             .transpose()?;
         let has_room = match blocker {
             Some(blocker) => {
-                if let Some(event) = event.as_ref().filter(|_| wants_event && self.is_profiled()) {
+                if let Some(event) = event
+                    .as_ref()
+                    .filter(|_| order.wants_event && self.is_profiled())
+                {
                     event.queued_with(self.stamp(&mut schedule));
                 }
                 schedule.park(blocker, command);
@@ -280,13 +211,37 @@ impl Queue {
         }
         oldest.inspect(|oldest| session.wait(oldest.id.0, || oldest.has_reached(Stage::Passed)));
         match &event {
-            Some(event) if blocking && !early => Event::wait_for_all(std::slice::from_ref(event))?,
+            Some(event) if order.blocking && !early => {
+                Event::wait_for_all(std::slice::from_ref(event))?
+            }
             _ => session.make_room(has_room)?,
         }
         Ok(Queued {
             event,
             confirmed: asked,
         })
+    }
+
+    /// A command that follows its wait list, and what this queue still holds.
+    fn command(self: &Arc<Self>, line: &Line, order: &mut Order, work: Work) -> Command {
+        let mut waits = std::mem::take(&mut order.waits);
+        let sweeps = waits.is_empty()
+            && matches!(order.kind, cl::CL_COMMAND_MARKER | cl::CL_COMMAND_BARRIER);
+        waits.retain(|wait| wait.status() != cl::CL_COMPLETE);
+        let stage = match work {
+            Work::Host(_) => Stage::Ended,
+            _ => Stage::Passed,
+        };
+        let listed = waits.iter().map(|wait| (wait.clone(), stage));
+        let held = self.predecessors(line, sweeps);
+        Command {
+            blockers: listed
+                .chain(held.map(|event| (event.clone(), Stage::Passed)))
+                .collect(),
+            waits,
+            keep: std::mem::take(&mut order.keep),
+            ..Command::new(self.clone(), work)
+        }
     }
 
     pub(super) fn is_profiled(&self) -> bool {

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{ContextId, Reply};
-use ldgpu_stream::{Lost, Reader, lock};
+use ldgpu_stream::{Lost, Reader};
 
 use super::Session;
 use crate::host;

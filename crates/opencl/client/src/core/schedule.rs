@@ -8,60 +8,19 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     self as protocol, Area, ByteBuf, CHUNK, CallId, Envelope, EventId, Operation, Outcome, QueueId,
     Request, Times, cl,
 };
-use ldgpu_stream::{Lost, Payload, lock};
+use ldgpu_stream::{Lost, Payload};
 use rustc_hash::FxHashMap;
 
-use super::queue::Keep;
+use super::command::{COPY_LIMIT, Command, Keep, Stage};
 use super::session::{LOST, Slot};
 use super::sleepers::Sleepers;
-use super::{Event, Queue, Session, Work};
+use super::{Event, Job, Queue, Session, Work};
 use crate::host::{Process, Region};
-
-/// A longer write always has an event, and so is sent from the program's memory instead of a copy.
-pub(super) const COPY_LIMIT: usize = 16 << 10;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Stage {
-    /// The worker has the command and will keep later ones in order, or it has ended.
-    Passed,
-    Ended,
-}
-
-pub(super) struct Command {
-    pub(super) queue: Arc<Queue>,
-    pub(super) event: Option<Arc<Event>>,
-    /// The program's wait list. If one of them fails, so does the command.
-    pub(super) waits: Vec<Arc<Event>>,
-    /// What may still hold the command here.
-    pub(super) blockers: Vec<(Arc<Event>, Stage)>,
-    pub(super) work: Work,
-    pub(super) keep: Keep,
-    pub(super) early: bool,
-    /// The program could tell that it has not ended yet.
-    pub(super) visible: bool,
-    pub(super) gated: bool,
-}
-
-impl Command {
-    pub(super) fn new(queue: Arc<Queue>, work: Work) -> Self {
-        let (waits, blockers, keep) = Default::default();
-        Self {
-            queue,
-            event: None,
-            waits,
-            blockers,
-            work,
-            keep,
-            early: false,
-            visible: false,
-            gated: false,
-        }
-    }
-}
 
 /// A command whose end the worker will report.
 struct Flight {
@@ -153,107 +112,74 @@ impl Schedule {
             self.refuse(&queue, event, cause);
             return true;
         }
-        let bulk = work.is_bulk();
-        let (mut read, mut copy) = (None, Vec::new());
-        let (operation, region) = match work {
-            Work::Host(job) => {
-                let finish = move |event: Arc<Event>| {
-                    session.update_from_aside(|schedule| {
-                        schedule.conclude(session, &event, cl::CL_COMPLETE)
-                    })
-                };
-                Process::current().tasks.run(Box::new(move || {
-                    job();
-                    drop(keep);
-                    event.map(finish);
-                }));
+        let (operation, mut region) = match work.into_operation(early) {
+            Ok(parts) => parts,
+            Err(job) => {
+                run_on_host(session, job, event, keep);
                 return true;
             }
-            Work::Device(operation) => (operation, None),
-            Work::Read(area, region) => {
-                read = Some((area, if bulk { area.chunks() } else { 0 }));
-                (
-                    if bulk {
-                        Operation::BulkRead(area)
-                    } else {
-                        Operation::Read(area)
-                    },
-                    Some(region),
-                )
+        };
+        let copy;
+        let payload = match (&operation, &region) {
+            (Operation::Write(_), Some(source)) if event.is_some() => {
+                Payload::Lent(source.clone(), 0..source.bytes())
             }
-            Work::Write(area, region) if bulk => (Operation::BulkWrite(area), Some(region)),
-            Work::Write(area, region) if early || event.is_none() => {
-                copy = region.to_vec();
-                (
-                    if early {
-                        Operation::EarlyWrite(area)
-                    } else {
-                        Operation::Write(area)
-                    },
-                    None,
-                )
+            (Operation::Write(_) | Operation::EarlyWrite(_), _) => {
+                copy = region
+                    .take()
+                    .map(|source| source.to_vec())
+                    .unwrap_or_default();
+                match copy.len() {
+                    length if length > COPY_LIMIT => Payload::Lent(Arc::new(copy), 0..length),
+                    _ => Payload::Copied(&copy),
+                }
             }
-            Work::Write(area, region) => (Operation::Write(area), Some(region)),
+            _ => Payload::NONE,
+        };
+        let (read, chunks) = match operation {
+            Operation::Read(area) => (Some((area, 0)), None),
+            Operation::BulkRead(area) => (Some((area, area.chunks())), Some((area, None))),
+            Operation::BulkWrite(area) => (None, Some((area, region.as_ref()))),
+            _ => (None, None),
         };
         let sequence = lock(&queue.line).issue(visible);
         let settles = queue.in_order || matches!(operation, Operation::Finish);
-        let payload = match (&operation, &region) {
-            (Operation::Write(_), Some(region)) => Payload::Lent(region.clone(), 0..region.bytes()),
-            _ if copy.len() > COPY_LIMIT => {
-                let all = 0..copy.len();
-                Payload::Lent(Arc::new(copy), all)
-            }
-            _ => Payload::Copied(&copy),
-        };
-        let chunks = match operation {
-            Operation::BulkRead(area) => Some((area, None)),
-            Operation::BulkWrite(area) => Some((area, region.as_ref())),
-            _ => None,
-        };
-        let pending = waits
-            .iter()
-            .filter(|wait| wait.status() > 0)
-            .map(|wait| wait.id)
-            .collect();
-        let command = protocol::Command {
+        let pending = waits.iter().filter(|wait| wait.status() > 0);
+        let request = Request::Enqueue(protocol::Command {
             queue: queue.id,
             event: event.as_ref().map(|event| event.id),
-            waits: pending,
+            waits: pending.map(|wait| wait.id).collect(),
             operation,
-        };
-        let has_room = session.lane.send(
-            &Envelope {
-                call,
-                request: Request::Enqueue(command),
-            },
-            payload,
-        );
+        });
+        let has_room = session.lane.send(&Envelope { call, request }, payload);
         let Some(event) = event else { return has_room };
-        event.submitted(sequence, !bulk);
+        event.submitted(sequence, chunks.is_none());
         if let Some((area, source)) = chunks {
             session.lane.flush();
             session.start_chunks(event.id, &area, source);
         } else {
             self.pass(&event);
         }
-        if let Some(addresses) = read.and(region.as_ref()).map(|region| region.addresses()) {
-            self.longest_landing = self.longest_landing.max(addresses.len());
-            self.landings
-                .insert((addresses.start, event.id), addresses.end);
-        }
-        self.flights.insert(
-            event.id,
-            Flight {
-                event,
-                waits,
-                region,
-                read,
-                report: None,
-                settles,
-                _keep: keep,
-            },
-        );
+        self.add_flight(Flight {
+            event,
+            waits,
+            region,
+            read,
+            report: None,
+            settles,
+            _keep: keep,
+        });
         has_room
+    }
+
+    fn add_flight(&mut self, flight: Flight) {
+        let id = flight.event.id;
+        if let Some(destination) = flight.read.and(flight.region.as_ref()) {
+            let addresses = destination.addresses();
+            self.longest_landing = self.longest_landing.max(addresses.len());
+            self.landings.insert((addresses.start, id), addresses.end);
+        }
+        self.flights.insert(id, flight);
     }
 
     /// A bulk transfer occupies its lanes from the moment it leaves. Where another could be held up
@@ -483,4 +409,15 @@ impl Schedule {
             .iter()
             .for_each(|event| self.conclude(session, event, LOST));
     }
+}
+
+fn run_on_host(session: &'static Session, job: Job, event: Option<Arc<Event>>, keep: Keep) {
+    Process::current().tasks.run(Box::new(move || {
+        job();
+        drop(keep);
+        if let Some(event) = event {
+            session
+                .update_from_aside(|schedule| schedule.conclude(session, &event, cl::CL_COMPLETE));
+        }
+    }));
 }

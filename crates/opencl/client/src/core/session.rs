@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
     Budget, ByteBuf, CallId, ContextId, Envelope, FIRST_ID, Object, Outcome, Query, Request,
     VERSION, cl, require, settings,
 };
-use ldgpu_stream::{Client, Lane, Lost, Payload, Reader, lock};
+use ldgpu_stream::{Client, Lane, Lost, Payload, Reader};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 

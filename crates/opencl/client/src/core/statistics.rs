@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::settings::{self, Statistics};
-use ldgpu_stream::lock;
 
 use super::Session;
 use crate::host::{self, Process};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Area, Charge, Outcome, Request, Target, cl, require};
-use ldgpu_stream::lock;
 
 use super::mapping::Mapping;
 use super::{Context, Event, Order, Queue};

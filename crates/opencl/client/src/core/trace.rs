@@ -8,8 +8,8 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{ContextId, Times, cl, settings};
-use ldgpu_stream::lock;
 use rustc_hash::FxHashMap;
 use rustix::time::ClockId;
 

@@ -66,7 +66,7 @@ extern "C" fn forked() {
 
 extern "C" fn exiting() {
     if let Some(process) = Process::existing() {
-        let sessions = ldgpu_stream::lock(&process.sessions).clone();
+        let sessions = ldgpu_link::lock(&process.sessions).clone();
         sessions.into_iter().for_each(Session::prepare_for_exit);
     }
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Outcome, cl};
-use ldgpu_stream::{Source, lock};
+use ldgpu_stream::Source;
 
 use super::{Block, Enqueue, Event, Memory, Queue, Staging, function};
 

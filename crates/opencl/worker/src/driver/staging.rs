@@ -6,8 +6,9 @@ use std::ops::{Deref, DerefMut, Range};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 
+use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{CHUNK, Outcome, cl};
-use ldgpu_stream::{Source, lock};
+use ldgpu_stream::Source;
 
 use super::{Context, Event, Memory, Queue, create, function};
 
