@@ -63,7 +63,7 @@ fn debian(shell: &Shell, prefix: &Path, folder: &Path) -> Result<()> {
     shell.write_file(root.join("DEBIAN/triggers"), "activate-noawait ldconfig\n")?;
     cmd!(
         shell,
-        "install {sources}/postinst {sources}/prerm {root}/DEBIAN"
+        "install {sources}/postinst {sources}/postrm {sources}/prerm {root}/DEBIAN"
     )
     .run()?;
     // Debian's zsh reads `site-functions` only under /usr/local.

@@ -2,9 +2,6 @@
 
 mod areas;
 mod bench;
-mod bench_audit;
-mod bench_find;
-mod bench_load;
 mod conformance;
 mod demo;
 mod dist;
@@ -31,11 +28,11 @@ enum Task {
     /// Run outside suites natively and through ldgpu, and compare them case by case
     Conformance(conformance::Options),
     /// Time remote OpenCL beside the native driver, PoCL-Remote and bare TCP
-    Bench(bench::Options),
+    Bench(bench::remote::Options),
     /// Time `ldgpu find` beside cuda-pathfinder
-    BenchFind(bench_find::Options),
+    BenchFind(bench::find::Options),
     /// Time the audits beside llvm-nm with comm, and beside ldd
-    BenchAudit(bench_audit::Options),
+    BenchAudit(bench::audit::Options),
     /// Write the command reference, and the CUDA bindings and stub tables from NVIDIA's headers
     Generate(generate::Options),
     /// Time lazy calls beside linked ones, and the Python package beside cuda-pathfinder
@@ -50,12 +47,12 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(&shell),
         Task::Dist => dist::run(&shell),
         Task::Conformance(options) => conformance::run(&shell, &options),
-        Task::Bench(options) => bench::run(&shell, &options),
+        Task::Bench(options) => bench::remote::run(&shell, &options),
         Task::Test(options) => test::run(&shell, &options),
-        Task::BenchFind(options) => bench_find::run(&shell, &options),
-        Task::BenchAudit(options) => bench_audit::run(&shell, &options),
+        Task::BenchFind(options) => bench::find::run(&shell, &options),
+        Task::BenchAudit(options) => bench::audit::run(&shell, &options),
         Task::Generate(options) => generate::run(&shell, &options),
-        Task::BenchLoad => bench_load::run(&shell),
+        Task::BenchLoad => bench::load::run(&shell),
     }
 }
 

@@ -32,9 +32,10 @@ impl Table {
     }
 
     pub(super) fn median(&self, case: &str, side: &'static str) -> Option<f64> {
-        let mut samples = self.samples.get(&(case.to_owned(), side))?.clone();
-        samples.sort_by(f64::total_cmp);
-        samples.get(samples.len() / 2).copied()
+        self.samples
+            .get(&(case.to_owned(), side))
+            .cloned()
+            .map(super::median)
     }
 
     /// For each case, how many times faster `side` is than the peer.

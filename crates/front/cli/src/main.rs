@@ -4,17 +4,17 @@ mod audit;
 mod find;
 mod manual;
 mod opencl;
+mod output;
 mod pool;
 mod stub;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
 /// A linker for GPUs: connects a program to the GPU software it needs
 #[derive(Parser)]
-#[command(name = "ldgpu", version)]
+#[command(name = "ldgpu", version, after_long_help = MANUAL)]
 enum Command {
     #[command(flatten)]
     Pool(pool::Command),
@@ -30,12 +30,23 @@ enum Command {
     Manual(manual::Command),
 }
 
+const MANUAL: &str = "To lend this machine's GPU to another:
+  here:   ldgpu hub &
+          ldgpu ticket new gpu --role provider | ldgpu join
+          ldgpu provide &
+          ldgpu ticket new me --role client
+  there:  ldgpu join TICKET
+          ldgpu run -- PROGRAM
+
+Tickets are saved in ~/.config/ldgpu. The packages put the manual in share/doc/ldgpu.";
+
 /// The exit status of a command that could not do its job.
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let command = Command::parse_from(pool::translate(std::env::args_os().collect()));
-    start_log();
+    let command = Command::try_parse_from(pool::translate(std::env::args_os().collect()))
+        .unwrap_or_else(|error| output::exit_with_usage(&error));
+    output::start_log();
     let outcome = match command {
         Command::Pool(command) => command.run(),
         Command::OpenCl(command) => command.run(),
@@ -45,24 +56,7 @@ fn main() -> ExitCode {
         Command::Manual(command) => command.run(),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("ldgpu: {error:#}");
+        output::fail(&error);
         ExitCode::from(FAILED)
     })
-}
-
-/// Logs to standard error: what `LDGPU_LOG` selects, as JSON if `LDGPU_LOG_FORMAT` says so.
-fn start_log() {
-    let filter = EnvFilter::builder()
-        .with_env_var("LDGPU_LOG")
-        .with_default_directive(tracing_subscriber::filter::LevelFilter::INFO.into())
-        .from_env_lossy();
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_writer(std::io::stderr);
-    if std::env::var("LDGPU_LOG_FORMAT").is_ok_and(|format| format.eq_ignore_ascii_case("json")) {
-        log.json().flatten_event(true).init();
-    } else {
-        log.init();
-    }
 }

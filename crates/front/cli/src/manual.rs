@@ -8,6 +8,8 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
+use crate::output::print;
+
 const INTRODUCTION: &str = "# Command reference
 
 Results go to standard output, and all else to standard error. The exit status is 0 for success, 1 if something
@@ -37,14 +39,14 @@ impl Command {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut public, "ldgpu", &mut script);
-                crate::pool::print(&String::from_utf8(script)?)?;
+                print(script)?;
             }
             Self::ManPages { folder } => clap_mangen::generate_to(public, folder)?,
             Self::Reference => {
                 let mut page = INTRODUCTION.to_owned();
                 public.build();
                 describe(&public, &mut page)?;
-                crate::pool::print(&page)?;
+                print(page)?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -57,6 +59,7 @@ fn public() -> clap::Command {
     let shown = all.get_subcommands().filter(|one| !one.is_hide_set());
     clap::Command::new("ldgpu")
         .about(all.get_about().cloned().unwrap_or_default())
+        .after_long_help(crate::MANUAL)
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .disable_help_subcommand(true)

@@ -63,6 +63,10 @@ pub struct Includes {
     pub folders: Vec<ByteBuf>,
     /// Each file's path and contents.
     pub files: Vec<(ByteBuf, ByteBuf)>,
+    /// The folders that names leave again by `..`.
+    pub waypoints: Vec<ByteBuf>,
+    /// Each symbolic link on the way to a file, and where it leads.
+    pub links: Vec<(ByteBuf, ByteBuf)>,
     /// The program's source, if its absolute includes had to be rewritten.
     pub source: Option<ByteBuf>,
 }

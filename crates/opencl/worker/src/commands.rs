@@ -162,10 +162,9 @@ impl Session {
 
     /// Stops reading while the device is far behind. All that it waits for completes by itself.
     fn throttle(&'static self, objects: &mut Objects, queue: &Queue) -> Result<(), Lost> {
-        if let Some(checkpoint) = queue
-            .line
-            .count(|| queue.handle.plainly().with_event().marker().ok()?)
-        {
+        if let Some(checkpoint) = queue.line.count(std::mem::take(&mut objects.released), || {
+            queue.handle.plainly().with_event().marker().ok()?
+        }) {
             self.dispatch(objects, false)?;
             let _ = checkpoint.wait();
         }

@@ -30,6 +30,16 @@ impl<'a> Mirror<'a> {
                 fs::create_dir_all(path.parent().unwrap_or(&path))?;
                 fs::write(path, contents)?;
             }
+            for folder in &includes.waypoints {
+                fs::create_dir_all(draft.path().join(mirrored(folder)?))?;
+            }
+            for (link, target) in &includes.links {
+                let link = mirrored(link)?;
+                let top: PathBuf = link.iter().skip(1).map(|_| "..").collect();
+                let link = draft.path().join(link);
+                fs::create_dir_all(link.parent().unwrap_or(&link))?;
+                std::os::unix::fs::symlink(top.join(mirrored(target)?), link)?;
+            }
             // Links keep spaces and quotes out of the options, which every driver splits its own way.
             for (number, folder) in includes.folders.iter().enumerate() {
                 fs::create_dir_all(draft.path().join(mirrored(folder)?))?;

@@ -49,9 +49,10 @@ pub struct Settings {
 pub enum Error {
     /// There is no ICD loader.
     #[error(
-        "cannot load libOpenCL.so.1\nhint: install the GPU's OpenCL driver, or pocl-opencl-icd to offer the CPU"
+        "cannot load libOpenCL.so.1: {}\nhint: install ocl-icd-libopencl1 and the GPU's OpenCL driver, or pocl-opencl-icd to offer the CPU",
+        std::error::Error::source(.0).unwrap_or(.0)
     )]
-    NoLoader(#[source] libloading::Error),
+    NoLoader(libloading::Error),
     /// The driver lists less than it did when the provider started.
     #[error("the OpenCL driver no longer lists the devices on offer\nhint: restart the provider")]
     DevicesChanged,
@@ -95,8 +96,14 @@ pub fn serve(settings: Settings) -> Result<Infallible, Error> {
         },
     )?;
     drop(folder);
-    if let Ending::Failed(lost) = &ending {
-        eprintln!("ldgpu: a session was ended: {lost}");
-    }
-    driver::exit(matches!(ending, Ending::Failed(_)).into())
+    let complaint = match ending {
+        Ending::Left | Ending::Dismissed => driver::exit(0),
+        Ending::Vanished => format!(
+            "its client was away for the grace period of {:?}",
+            settings.grace
+        ),
+        Ending::Failed(lost) => lost.0,
+    };
+    eprintln!("ldgpu: the session was ended: {complaint}");
+    driver::exit(1)
 }

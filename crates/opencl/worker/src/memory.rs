@@ -16,6 +16,8 @@ pub(crate) struct Memory {
     pub(crate) handle: driver::Memory,
     /// The size of a pixel, for an image.
     pub(crate) pixel: Option<usize>,
+    /// What it takes of the device's memory, beyond what its parent does.
+    pub(crate) bytes: usize,
     /// Its whole size in bytes or pixels.
     region: [usize; 3],
     /// The object that owns the bytes, if this one does not.
@@ -106,6 +108,7 @@ impl Memory {
         Ok(Self {
             handle,
             pixel,
+            bytes,
             region,
             root: parent.map(|parent| parent.root.clone().unwrap_or(parent)),
             contents: Mutex::new(if stale {

@@ -62,6 +62,8 @@ pub(crate) struct Objects {
     pub(crate) programs: Table<ProgramId, Program, { cl::CL_INVALID_PROGRAM }>,
     /// The queues that have had commands since they were last flushed.
     pub(crate) touched: Vec<Arc<Queue>>,
+    /// The bytes of the memory objects that have been released since the last command.
+    pub(crate) released: usize,
 }
 
 impl Objects {
@@ -90,7 +92,11 @@ impl Objects {
         match object {
             Object::Device(id) => drop(self.devices.0.remove(&id)),
             Object::Context(id) => drop(self.contexts.0.remove(&id)),
-            Object::Memory(id) => drop(self.memories.0.remove(&id)),
+            Object::Memory(id) => {
+                if let Some(Ok(memory)) = self.memories.0.remove(&id) {
+                    self.released = self.released.saturating_add(memory.bytes);
+                }
+            }
             Object::Sampler(id) => drop(self.samplers.0.remove(&id)),
             Object::Program(id) => drop(self.programs.0.remove(&id)),
             Object::Queue(id) => {

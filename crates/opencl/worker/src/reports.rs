@@ -31,8 +31,8 @@ struct Pending {
     /// How many entries lie up to the last one that the client waits for.
     due: usize,
     draining: bool,
-    /// The commands since the last checkpoint, and that checkpoint.
-    since: u32,
+    /// The weight of the commands since the last checkpoint, and that checkpoint.
+    since: usize,
     checkpoint: Option<Arc<Event>>,
 }
 
@@ -118,14 +118,20 @@ impl Line {
     }
 
     /// Counts a command. Now and then it places a `checkpoint`, and returns the one before: waiting
-    /// for that keeps a fast client from filling the driver's queue without bound.
+    /// for that keeps a fast client from filling the driver's queue without bound. The bytes that it
+    /// has `released` meanwhile count too, since the driver keeps them for the commands ahead.
     pub(crate) fn count(
         &self,
+        released: usize,
         checkpoint: impl FnOnce() -> Option<Arc<Event>>,
     ) -> Option<Arc<Event>> {
         let mut pending = lock(&self.0);
-        pending.since = (pending.since + 1) % 8192;
-        (pending.since == 0).then(|| std::mem::replace(&mut pending.checkpoint, checkpoint()))?
+        pending.since += 1 + released / (8 << 10);
+        if pending.since < 8192 {
+            return None;
+        }
+        pending.since = 0;
+        std::mem::replace(&mut pending.checkpoint, checkpoint())
     }
 }
 

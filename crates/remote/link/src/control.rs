@@ -8,11 +8,17 @@ use crate::address::Address;
 use crate::message::{self, ANSWER_LIMIT, Answer, Request, Response};
 use crate::preamble::{Preamble, Progress, Reply};
 use crate::socket::{self, Timed};
-use crate::ticket::Ticket;
+use crate::ticket::{Role, Ticket};
 use crate::{PoolError, Refusal, tls};
 
 /// How long a command waits for a hub before it says so.
 pub const PATIENCE: Duration = Duration::from_millis(2500);
+
+const CUTS: [io::ErrorKind; 3] = [
+    io::ErrorKind::BrokenPipe,
+    io::ErrorKind::ConnectionReset,
+    io::ErrorKind::UnexpectedEof,
+];
 
 /// An authenticated connection to a hub.
 #[derive(Debug)]
@@ -41,7 +47,35 @@ impl Control {
 
     /// Connects and asks one thing, within [`PATIENCE`] for each.
     pub fn ask_once(ticket: &Ticket, request: &Request) -> Result<Response, PoolError> {
-        Self::connect(ticket, socket::deadline(PATIENCE))?.ask(request, socket::deadline(PATIENCE))
+        let [connect_by, answer_by] = [PATIENCE, 2 * PATIENCE].map(socket::deadline);
+        Ok(Self::connect_and_ask(ticket, request, connect_by, answer_by)?.1)
+    }
+
+    /// Starts over if the connection is cut, unless the hub might then do something twice.
+    pub(crate) fn connect_and_ask(
+        ticket: &Ticket,
+        request: &Request,
+        connect_by: Instant,
+        answer_by: Instant,
+    ) -> Result<(Self, Response), PoolError> {
+        let attempt = || {
+            let mut control = Self::connect(ticket, connect_by)?;
+            let response = control.ask(request, answer_by)?;
+            Ok((control, response))
+        };
+        let repeats = if request.role() == Some(Role::Admin) {
+            0
+        } else {
+            5
+        };
+        for _ in 0..repeats {
+            match attempt() {
+                Err(PoolError::Unreachable(_, cause))
+                    if CUTS.contains(&cause.kind()) && Instant::now() < connect_by => {}
+                outcome => return outcome,
+            }
+        }
+        attempt()
     }
 
     /// Sends `request` and waits for its answer until `deadline`.

@@ -103,6 +103,11 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
+/// Whether the variable `name` turns something on.
+pub fn switch(name: &'static str) -> Result<bool, PoolError> {
+    Ok(setting::<u8>(name, "1 or 0")? > Some(0))
+}
+
 /// The variable `name`, parsed. Errors say that it should be `expected`.
 pub(crate) fn setting<T: std::str::FromStr>(
     name: &'static str,
@@ -119,14 +124,18 @@ pub(crate) fn setting<T: std::str::FromStr>(
     variable(name).map(parse).transpose()
 }
 
+/// Of two that would do, the one that was saved last, since the other may be for an earlier pool.
 fn saved_ticket(needed: Role) -> Result<Option<Ticket>, PoolError> {
     let Ok(folder) = tickets() else {
         return Ok(None);
     };
     let roles = Role::ALL.into_iter().filter(|role| role.covers(needed));
-    let mut files = roles.map(|role| folder.join(role.name()));
-    let file = files.find(|file| file.exists());
-    file.map(|file| read_ticket_file(&file)).transpose()
+    let files = roles.map(|role| folder.join(role.name()));
+    let dated = files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file)));
+    dated
+        .max()
+        .map(|(_, file)| read_ticket_file(&file))
+        .transpose()
 }
 
 fn read_ticket_file(path: &Path) -> Result<Ticket, PoolError> {

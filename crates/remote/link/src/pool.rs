@@ -78,11 +78,10 @@ struct Kept {
 impl Pool {
     /// The pool that the environment or a saved ticket names. This uses no network.
     pub fn from_environment() -> Result<Self, PoolError> {
-        let switch = |name| Ok::<_, PoolError>(home::setting::<u8>(name, "1 or 0")? > Some(0));
         let mut pool = Self::new(home::ticket(Role::Client)?);
         pool.route = home::setting("LDGPU_ROUTE", "auto, direct or relay")?.unwrap_or_default();
-        pool.exclusive = switch("LDGPU_EXCLUSIVE")?;
-        pool.wait = switch("LDGPU_WAIT")?;
+        pool.exclusive = home::switch("LDGPU_EXCLUSIVE")?;
+        pool.wait = home::switch("LDGPU_WAIT")?;
         Ok(pool)
     }
 
@@ -199,9 +198,7 @@ impl Pool {
                 outcome => return Ok((control, outcome?)),
             }
         }
-        let mut control = Control::connect(&self.ticket, connect_by)?;
-        let response = control.ask(request, answer_by)?;
-        Ok((control, response))
+        Control::connect_and_ask(&self.ticket, request, connect_by, answer_by)
     }
 
     fn take_kept(&self) -> Option<Control> {

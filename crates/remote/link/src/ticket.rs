@@ -93,6 +93,29 @@ pub enum TicketError {
     Damaged,
 }
 
+/// `text` without the secret of any ticket in it, for messages that repeat what a user typed.
+pub fn conceal(text: &str) -> String {
+    let words = text.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
+    let (mut shown, mut since_prefix) = (String::new(), usize::MAX);
+    for word in words {
+        since_prefix = match word
+            .to_ascii_lowercase()
+            .contains(&format!("{PREFIX}{FORMAT}-"))
+        {
+            true => 0,
+            false => since_prefix.saturating_add(1),
+        };
+        // The role comes first, and then the body.
+        if since_prefix == 2 && word.len() > 32 {
+            shown.push('…');
+            shown += word.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+        } else {
+            shown += word;
+        }
+    }
+    shown
+}
+
 impl Ticket {
     /// Reads a ticket as it was pasted or saved.
     pub fn parse(text: &[u8]) -> Result<Self, TicketError> {

@@ -170,7 +170,7 @@ impl Worker {
             Err(error) => return format!("was lost ({error})"),
         };
         match status.signal() {
-            None if status.success() => "has exited".to_owned(),
+            None if status.success() => "has finished".to_owned(),
             None => match self.complaint().await {
                 Some(complaint) => format!("failed ({status}): {complaint}"),
                 None => format!("failed ({status})"),

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use ldgpu_link::{DialError, Dialer, Route};
 
 use crate::frame::Kind;
+use crate::state::State;
 use crate::wire::Wire;
 use crate::{LANE_LIMIT, Lane, Lost};
 
@@ -18,6 +19,8 @@ const TICK: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Holds until the worker has named its own.
 const FIRST_GRACE: Duration = Duration::from_secs(10);
+/// The most that an exit is held up.
+const FAREWELL: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Starts a thread in the way that suits the program around this library.
@@ -104,11 +107,20 @@ impl Client {
     }
 
     /// Tells the worker to exit as soon as this process has. The session can still be used.
+    ///
+    /// This waits for the worker's echo, since an exit can discard what the kernel has yet to send.
     pub fn announce_exit(&self) {
-        if let Some((_, main)) = self.slots().next() {
-            main.lane.with_state(|state| {
-                state.signal(Kind::Leaving);
-            });
+        let Some((_, Slot { lane, .. })) = self.slots().next() else {
+            return;
+        };
+        lane.with_state(State::leave);
+        let settled = |state: &mut State| {
+            state.pump(&mut &mut [][..], |_, _| false);
+            state.leaving || state.wire.is_none()
+        };
+        let began = Instant::now();
+        while !lane.with_state(settled) && began.elapsed() < FAREWELL {
+            std::thread::sleep(began.elapsed() / 8);
         }
     }
 

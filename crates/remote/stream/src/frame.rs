@@ -24,7 +24,7 @@ pub(crate) enum Kind {
     Acknowledge,
     /// As `Acknowledge`, and asks for one in return.
     Ping,
-    /// The client is exiting, so the worker need not wait for it to come back.
+    /// The client is exiting, so the worker need not wait for it to come back. Each end echoes the first.
     Leaving,
 }
 

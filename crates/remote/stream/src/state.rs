@@ -35,6 +35,7 @@ pub(crate) struct State {
     /// Nothing had been sent before this connection, so sending need not wait for the peer.
     first: bool,
     owes_answer: bool,
+    owes_farewell: bool,
     compressor: Compressor,
 }
 
@@ -71,6 +72,12 @@ impl State {
         }
     }
 
+    /// Says that this end is exiting, ahead of all that has yet to be sent.
+    pub(crate) fn leave(&mut self) {
+        self.owes_farewell = true;
+        self.push();
+    }
+
     /// Sends all that the socket and the peer's credit allow.
     pub(crate) fn push(&mut self) {
         let outcome = self.try_push();
@@ -91,6 +98,9 @@ impl State {
             let length = allowed.min(STRIDE);
             if std::mem::take(&mut self.owes_answer) || self.inbox.owes_credit(length > 0) {
                 wire.frame(Kind::Acknowledge, self.inbox.announce());
+            }
+            if std::mem::take(&mut self.owes_farewell) {
+                wire.frame(Kind::Leaving, 0);
             }
             if self.compressor.wants(length, Instant::now) {
                 let mut bytes = Vec::with_capacity(length);
@@ -163,7 +173,7 @@ impl State {
                 Ok(())
             }
             Item::Control(Kind::Leaving, _) => {
-                self.leaving = true;
+                self.owes_farewell |= !std::mem::replace(&mut self.leaving, true);
                 Ok(())
             }
             Item::Control(kind, _) => Err(Lost::violation(format_args!("{kind:?} out of turn"))),

@@ -4,12 +4,14 @@ mod archives;
 mod deps;
 mod text;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use ldgpu_audit::{Baseline, Error, Finding, Severity};
+
+use crate::output;
 use serde::Serialize;
 
 #[derive(clap::Subcommand)]
@@ -124,26 +126,21 @@ impl Output {
             unreadable,
             reports,
         };
-        match self.print(&document) {
-            // A reader that has seen enough, as `head` has, changes nothing about the verdict.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-            outcome => outcome.context("cannot write the report")?,
-        }
+        self.print(&document).context("cannot write the report")?;
         Ok(match document.unreadable.len() {
             0 => u8::from(document.faults > 0).into(),
             _ => crate::FAILED.into(),
         })
     }
 
-    fn print<R: Report>(&self, document: &Document<R>) -> io::Result<()> {
-        let mut out = BufWriter::new(io::stdout().lock());
+    fn print<R: Report>(&self, document: &Document<R>) -> anyhow::Result<()> {
         if self.json {
-            serde_json::to_writer_pretty(&mut out, document)?;
-            writeln!(out)?;
+            output::print_json(document)
         } else if !document.reports.is_empty() || document.unreadable.is_empty() {
-            R::print(&document.reports, &mut out)?;
+            output::stream(|out| R::print(&document.reports, out))
+        } else {
+            Ok(())
         }
-        out.flush()
     }
 }
 

@@ -10,7 +10,8 @@ use ldgpu_link::text::printable;
 use ldgpu_link::{Pool, PoolError};
 use serde::Serialize;
 
-use super::{Common, print, print_json};
+use super::Common;
+use crate::output::{print, print_json};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

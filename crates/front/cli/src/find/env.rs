@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use ldgpu_finder::Finder;
 use serde_json::json;
 
-use super::{Common, print, print_json};
+use super::Common;
+use crate::output::{print, print_json};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

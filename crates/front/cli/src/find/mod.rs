@@ -4,7 +4,6 @@ mod doctor;
 mod env;
 mod search;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -45,16 +44,4 @@ fn major(text: &str) -> Result<u32, String> {
         .ok()
         .filter(|major| known.contains(major));
     major.ok_or_else(|| format!("the major versions are {known:?}"))
-}
-
-/// Writes to stdout. A reader that has had enough is no error.
-fn print(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(bytes.as_ref()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(serde_json::to_string_pretty(value)? + "\n")
 }

@@ -6,7 +6,8 @@ use anyhow::bail;
 use ldgpu_finder::{Basis, Error, Finder, Found, Kind, catalogue};
 use serde_json::json;
 
-use super::{Common, print, print_json};
+use super::Common;
+use crate::output::{print, print_json};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use ldgpu_hub::Store;
-use ldgpu_link::control::Control;
-use ldgpu_link::message::{Request, Response};
+use ldgpu_link::control::{self, Control};
+use ldgpu_link::message::{Request, Response, TicketRecord};
 use ldgpu_link::text::printable;
 use ldgpu_link::ticket::{Role, Ticket};
 use ldgpu_link::{PoolError, home};
@@ -61,17 +61,36 @@ pub(super) fn ask(request: &Request) -> Result<Response> {
 /// Asks about tickets, which on the hub's machine works whether or not the hub runs. Also returns
 /// the ticket that was used.
 pub(super) fn ask_about_tickets(request: &Request) -> Result<(Response, Ticket)> {
+    let outcome = once_started(|| {
+        let ticket = ticket(Role::Admin)?;
+        if own_ticket()?.is_some_and(|own| own.secret == ticket.secret)
+            && let Some(answer) = Store::stopped(&home::hub()?)?.and_then(|mut s| s.answer(request))
+        {
+            return Ok((answer?, ticket));
+        }
+        Ok((Control::ask_once(&ticket, request)?, ticket))
+    });
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(PoolError::NoTicketFor(_)) => anyhow!(
+            "this user has run no hub here, and there is no admin ticket\nhint: start `ldgpu hub` first, or do this as the user who runs the hub, on its machine"
+        ),
+        _ => error,
+    })
+}
+
+/// The hub's record of `ticket`.
+pub(super) fn identify(ticket: &Ticket) -> Result<TicketRecord> {
+    match once_started(|| Ok(Control::ask_once(ticket, &Request::Identify)?))? {
+        Response::Ticket(record) => Ok(record),
+        _ => Err(control::unexpected().into()),
+    }
+}
+
+/// Tries again for a moment while the hub may still be starting.
+fn once_started<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
     let began = Instant::now();
     loop {
-        let outcome = ticket(Role::Admin).and_then(|ticket| {
-            if own_ticket()?.is_some_and(|own| own.secret == ticket.secret)
-                && let Some(answer) =
-                    Store::stopped(&home::hub()?)?.and_then(|mut s| s.answer(request))
-            {
-                return Ok((answer?, ticket));
-            }
-            Ok((Control::ask_once(&ticket, request)?, ticket))
-        });
+        let outcome = attempt();
         let cause = outcome
             .as_ref()
             .err()

@@ -19,7 +19,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 pub(crate) use clara::translate;
-pub(crate) use report::print;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -6,8 +6,7 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use ldgpu_link::address::Address;
-use ldgpu_link::control::Control;
-use ldgpu_link::message::{Request, Response, SESSION_LIMIT};
+use ldgpu_link::message::SESSION_LIMIT;
 use ldgpu_link::ticket::Role;
 use ldgpu_link::{Refusal, home};
 use ldgpu_provider::confine::Confinement;
@@ -15,6 +14,7 @@ use ldgpu_provider::{Config, Direct, Launcher, Offered, Provider, Stopper};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::admin;
 use super::report::{self, Table};
 use crate::opencl::{self, WorkerLimits};
 
@@ -65,10 +65,8 @@ impl Options {
         let mut ticket = home::ticket(Role::Provider)?;
         ticket.hub = self.hub.unwrap_or(ticket.hub);
         // Drivers are slow to load, so a bad ticket is found first.
-        if let Response::Ticket(record) = Control::ask_once(&ticket, &Request::Identify)? {
-            let (held, needed) = (record.role, Role::Provider);
-            ensure!(held == needed, Refusal::WrongRole { held, needed });
-        }
+        let (held, needed) = (admin::identify(&ticket)?.role, Role::Provider);
+        ensure!(held == needed, Refusal::WrongRole { held, needed });
         for path in &self.allow {
             path.metadata()
                 .with_context(|| format!("cannot allow {}", path.display()))?;
@@ -112,7 +110,7 @@ fn list(limits: &WorkerLimits) -> Result<()> {
             number += 1;
         }
     }
-    report::print(&table.finish()?)
+    crate::output::print(table.finish()?)
 }
 
 async fn serve(config: Config) -> Result<()> {

@@ -1,12 +1,14 @@
 //! Tables for people and JSON for programs. Whatever a peer chose stays text in both.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use ldgpu_link::text::printable;
 use serde::Serialize;
 use tabwriter::TabWriter;
+
+use crate::output::{print, print_json};
 
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Format {
@@ -23,18 +25,10 @@ impl Format {
         text: impl FnOnce(&T) -> Result<String>,
     ) -> Result<()> {
         if self.json {
-            print(&(serde_json::to_string_pretty(value)? + "\n"))
+            print_json(value)
         } else {
-            print(&text(value)?)
+            print(text(value)?)
         }
-    }
-}
-
-/// Writes to standard output. A reader that has seen enough is no failure.
-pub(crate) fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => Ok(outcome?),
     }
 }
 

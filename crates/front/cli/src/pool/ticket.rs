@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use ldgpu_link::control::{self, Control};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ldgpu_link::control;
 use ldgpu_link::home;
 use ldgpu_link::keys::Secret;
 use ldgpu_link::message::{NewTicket, Request, Response};
@@ -13,7 +14,7 @@ use ldgpu_link::ticket::{Role, Ticket, TicketError};
 use serde::Serialize;
 
 use super::admin;
-use super::report::{self, Format, Table};
+use super::report::{Format, Table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -21,8 +22,8 @@ pub(crate) enum Command {
     New {
         /// Who or what the ticket is for
         name: String,
-        /// What its holder may do: client, provider or admin
-        #[arg(long)]
+        /// What its holder may do
+        #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(Role::ALL.map(Role::name)).try_map(|name| name.parse::<Role>()))]
         role: Role,
         /// How long it works, such as 8h or 30days [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -76,7 +77,7 @@ impl Command {
                     secret,
                     ..used
                 };
-                report::print(&format!("{}\n", ticket.reveal()))
+                crate::output::print(ticket.reveal() + "\n")
             }
             Self::List(format) => list(format),
             Self::Revoke { name } => {
@@ -135,9 +136,7 @@ impl Join {
         };
         // The way to the hub that was checked is the one that is saved.
         ticket.hub = home::hub_address()?.unwrap_or(ticket.hub);
-        let Response::Ticket(record) = Control::ask_once(&ticket, &Request::Identify)? else {
-            return Err(control::unexpected().into());
-        };
+        let record = admin::identify(&ticket)?;
         ticket.role = record.role;
         home::save_ticket(&ticket).context("cannot save the ticket")?;
         let next = match ticket.role {

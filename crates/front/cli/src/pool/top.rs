@@ -19,6 +19,8 @@ use super::report::bytes;
 use super::status;
 
 const REFRESH: Duration = Duration::from_secs(1);
+/// The columns that one key scrolls sideways.
+const SHIFT: u16 = 10;
 const KEY_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -28,6 +30,8 @@ struct View {
     headline: String,
     /// How many sessions have scrolled off the top.
     scroll: usize,
+    /// How many columns have scrolled off the left.
+    shift: u16,
     /// Each session's bytes in both directions at the last refresh, and when that was.
     traffic: HashMap<String, u64>,
     refreshed: Option<Instant>,
@@ -77,6 +81,12 @@ impl View {
                     KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(()),
                     KeyCode::Down | KeyCode::Char('j') => self.scroll += 1,
                     KeyCode::Up | KeyCode::Char('k') => self.scroll = self.scroll.saturating_sub(1),
+                    KeyCode::Right | KeyCode::Char('l') => {
+                        self.shift = (self.shift + SHIFT).min(20 * SHIFT)
+                    }
+                    KeyCode::Left | KeyCode::Char('h') => {
+                        self.shift = self.shift.saturating_sub(SHIFT)
+                    }
                     _ => {}
                 }
             }
@@ -125,9 +135,15 @@ impl View {
         let rows = [Constraint::Length(1), above, Constraint::Fill(1)];
         let [headline, above, below] = Layout::vertical(rows).areas(frame.area());
         frame.render_widget(self.headline.as_str().bold(), headline);
-        frame.render_widget(panel(&self.providers, 0, " Providers "), above);
-        let title = " Sessions (↑↓ scroll, q quits) ";
-        frame.render_widget(panel(&self.sessions, self.scroll, title), below);
+        frame.render_widget(
+            panel(&self.providers, 0, " Providers ").scroll((0, self.shift)),
+            above,
+        );
+        let title = " Sessions (arrows scroll, q quits) ";
+        frame.render_widget(
+            panel(&self.sessions, self.scroll, title).scroll((0, self.shift)),
+            below,
+        );
     }
 }
 

@@ -89,10 +89,10 @@ impl Command {
             });
         }
         if options.json {
-            println!("{}", serde_json::to_string_pretty(&written)?);
+            crate::output::print_json(&written)?;
         } else {
             for entry in written {
-                println!("{}", entry.source);
+                crate::output::print(entry.source + "\n")?;
             }
         }
         Ok(ExitCode::SUCCESS)

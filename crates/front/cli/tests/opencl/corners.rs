@@ -38,7 +38,19 @@ scenarios! {
     errors_are_immediate sources_filled_late user_events_never_deadlock out_of_order
     blocking_write_orders_other_queues maps_use_the_host_pointer padding_is_never_written
     progress_without_a_flush native_kernel svm_pointers_hold_on_both_sides many_threads
-    queued_time_is_that_of_the_call reads_land_in_order
+    queued_time_is_that_of_the_call reads_land_in_order svm_serves_as_host_memory
+    commands_behind_a_large_write
+}
+
+#[test]
+fn native_kernels_of_two_queues_can_wait_for_each_other() {
+    // PoCL needs a thread for each.
+    let printed = on_both(
+        &Pool::with_provider(),
+        &["native_kernels_of_two_queues_meet"],
+        |command| command.env("POCL_MAX_PTHREAD_COUNT", "2"),
+    );
+    assert_eq!(printed, "passed\n");
 }
 
 #[test]
@@ -89,6 +101,21 @@ fn the_clients_headers_are_included_however_they_are_named() {
         });
         assert_eq!(printed, format!("{thousands}321\npassed\n"));
     }
+    fs::create_dir(root.join("empty")).unwrap();
+    fs::write(
+        root.join("deep/er/once.h"),
+        "#pragma once\nenum { E = 7 };\n",
+    )
+    .unwrap();
+    fs::write(root.join("beside.h"), "#define F 100\n").unwrap();
+    std::os::unix::fs::symlink("deep/er", root.join("link")).unwrap();
+    std::os::unix::fs::symlink("deep/er/once.h", root.join("alias.h")).unwrap();
+    let source = "#include \"link/once.h\"\n#include \"alias.h\"\n#include \"deep/er/once.h\"\n\
+                  #include \"link/../beside.h\"\n#import \"empty/../beside.h\"\n#define VALUE B + E + F";
+    let printed = on_both(&pool, &["includes", source], |command| {
+        command.current_dir(&root).env("OPTIONS", "-I .")
+    });
+    assert_eq!(printed, "127\npassed\n");
     let mut run = pool.run(&[]);
     run.arg(program("corners"))
         .args(["includes", "#include \"it.h\""])

@@ -8,9 +8,9 @@ use crate::harness::*;
 use crate::proxy::Proxy;
 use crate::support::*;
 
-fn survives_resets(route: &str, cuts: usize) {
+fn survives_resets(name: &str, route: &str, cuts: usize) {
     let (proxy, _pool, run) = Proxy::in_pool(route, &[]);
-    let mut program = start(&mut scenario(run, &["exactly_once"]));
+    let mut program = start(&mut scenario(run, &[name]));
     proxy.cut(cuts);
     while proxy.cuts_left() > 0 {
         let left = proxy.cuts_left();
@@ -31,7 +31,7 @@ fn survives_resets(route: &str, cuts: usize) {
 fn every_command_runs_once_across_resets() {
     ROUTES
         .into_iter()
-        .for_each(|route| survives_resets(route, 60));
+        .for_each(|route| survives_resets("exactly_once", route, 60));
 }
 
 #[test]
@@ -39,7 +39,49 @@ fn every_command_runs_once_across_resets() {
 fn every_command_runs_once_across_a_thousand_resets() {
     ROUTES
         .into_iter()
-        .for_each(|route| survives_resets(route, 1000));
+        .for_each(|route| survives_resets("exactly_once", route, 1000));
+}
+
+#[test]
+fn large_transfers_arrive_whole_across_resets() {
+    for route in ROUTES {
+        survives_resets("echoes_much", route, 150);
+    }
+}
+
+#[test]
+fn a_reset_while_a_program_starts_is_only_a_pause() {
+    let (proxy, pool, _) = Proxy::in_pool("relay", &[]);
+    for bytes in [0, 1500, 3000, 6000, 9000, 12_000, 15_000] {
+        proxy.cut_after(bytes);
+        let mut run = pool.run(&["--route", "relay"]);
+        run.env("LDGPU_HUB", proxy.address());
+        succeed(&mut scenario(run, &["exactly_once", "1"]));
+        assert_eq!(proxy.cuts_left(), 0);
+    }
+}
+
+#[test]
+fn a_callback_hears_of_a_lost_worker_although_nothing_waits() {
+    let pool = Pool::with_provider();
+    let program = start(&mut scenario(
+        pool.run(&[]),
+        &["loses_its_worker_unawaited"],
+    ));
+    signal(worker(&pool), Signal::KILL);
+    assert!(!passes(program).contains("has not answered"));
+}
+
+#[test]
+fn a_worker_goes_at_once_although_its_client_exits_with_bytes_on_the_way() {
+    for route in ROUTES {
+        let (proxy, pool, run) = Proxy::in_pool(route, &["--grace", "1h"]);
+        proxy.slow_down();
+        succeed(&mut scenario(run, &["exits_in_a_hurry"]));
+        eventually("the session has ended", || {
+            pool.sessions().is_empty().then_some(())
+        });
+    }
 }
 
 #[test]
@@ -146,5 +188,7 @@ fn a_worker_goes_at_once_when_its_client_exits_and_after_the_grace_period_when_i
         eventually("the worker has gone", || {
             (!Path::new(&process).exists()).then_some(())
         });
+        let reason = pool.provider.as_mut().unwrap().wait_for("a session ended");
+        assert_eq!(reason.contains("away for the grace period of 2s"), killed);
     }
 }

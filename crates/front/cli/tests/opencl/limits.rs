@@ -46,6 +46,14 @@ fn a_program_over_the_limit_is_refused_and_the_session_goes_on() {
 }
 
 #[test]
+fn too_many_commands_behind_a_user_event_are_refused() {
+    is_refused(
+        "passes_the_limit_behind_a_user_event",
+        "limit of 262144 commands",
+    );
+}
+
+#[test]
 #[ignore = "slow: four million objects"]
 fn too_many_objects_end_the_session_with_the_limit() {
     is_refused("passes_the_object_limit", "limit of 4194304 objects");
@@ -133,6 +141,12 @@ fn a_fast_client_is_stopped_by_a_busy_device() {
     for bound in ["c900000", "t17000", "b30"] {
         succeed(&mut scenario(pool.run(&[]), &["floods", bound]));
     }
+    // With no cap: two checkpoints of 64 MiB, and two windows.
+    let _uncapped = pool.provide("free", &["--grace", "1"]);
+    succeed(&mut scenario(
+        pool.run(&["--provider", "free"]),
+        &["floods", "b160"],
+    ));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A TCP proxy on loopback that resets connections at seeded points, or falls silent.
+//! A TCP proxy on loopback that resets connections at seeded points, slows down or falls silent.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -19,6 +19,7 @@ struct State {
     cuts: AtomicUsize,
     fuse: Mutex<(fastrand::Rng, usize)>,
     silent: AtomicBool,
+    slow: AtomicBool,
 }
 
 impl Proxy {
@@ -29,15 +30,13 @@ impl Proxy {
             cuts: 0.into(),
             fuse,
             silent: false.into(),
+            slow: false.into(),
         });
         let proxy = Self {
             listener: TcpListener::bind("127.0.0.1:0").unwrap(),
             state,
         };
-        let (mut pool, own) = (
-            Pool::new(&[]),
-            proxy.listener.local_addr().unwrap().to_string(),
-        );
+        let (mut pool, own) = (Pool::new(&[]), proxy.address());
         // No other test uses the hub's address, so a fixed port there is free.
         let port = SocketAddr::new(pool.address.ip(), 7000);
         let listen = port.to_string();
@@ -51,12 +50,26 @@ impl Proxy {
         (proxy, pool, run)
     }
 
+    pub(crate) fn address(&self) -> String {
+        self.listener.local_addr().unwrap().to_string()
+    }
+
     pub(crate) fn cut(&self, times: usize) {
         self.state.cuts.store(times, SeqCst);
     }
 
     pub(crate) fn cuts_left(&self) -> usize {
         self.state.cuts.load(SeqCst)
+    }
+
+    /// Cuts one connection, after this many more bytes.
+    pub(crate) fn cut_after(&self, bytes: usize) {
+        self.state.fuse.lock().unwrap().1 = bytes;
+        self.cut(1);
+    }
+
+    pub(crate) fn slow_down(&self) {
+        self.state.slow.store(true, SeqCst);
     }
 
     pub(crate) fn silence(&self, silent: bool) {
@@ -87,6 +100,9 @@ impl State {
         while let Ok(length @ 1..) = from.read(&mut bytes) {
             while self.silent.load(SeqCst) {
                 thread::sleep(Duration::from_millis(20));
+            }
+            if self.slow.load(SeqCst) {
+                thread::sleep(Duration::from_millis(3));
             }
             let cut = self.cut_within(length);
             if to.write_all(&bytes[..cut.unwrap_or(length)]).is_err() || cut.is_some() {

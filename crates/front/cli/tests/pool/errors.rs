@@ -173,3 +173,26 @@ fn a_kernel_that_cannot_confine_is_refused_unless_the_owner_insists() {
             .contains("not confined")
     );
 }
+
+#[test]
+fn a_ticket_in_the_wrong_place_is_not_repeated() {
+    let pool = Pool::new(&[]);
+    let (mut as_file, mut as_argument) = (pool.machine("a"), pool.machine("a"));
+    as_file
+        .arg("provide")
+        .env("LDGPU_TICKET_FILE", &pool.client_ticket);
+    as_argument.args(["provide", &pool.client_ticket]);
+    for mut command in [as_file, as_argument] {
+        let said = String::from_utf8(command.output().unwrap().stderr).unwrap();
+        assert!(said.contains("ldgpu1-client-…"), "{said}");
+        assert!(!said.contains(&pool.client_ticket[70..90]), "{said}");
+    }
+}
+
+#[test]
+fn the_pool_that_was_joined_last_is_used() {
+    let (old, new) = (Pool::new(&[]), Pool::with_provider());
+    succeed(old.machine("a").args(["join", &old.client_ticket]));
+    succeed(old.machine("a").args(["join", &new.ticket("ada", "admin")]));
+    assert!(succeed(old.machine("a").arg("devices")).contains("gpu"));
+}

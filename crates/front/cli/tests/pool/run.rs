@@ -114,3 +114,12 @@ fn it_runs_as_the_first_process_of_a_container() {
     container.args(["--map-root-user", "--pid", "--fork"]);
     succeed(&mut wrapped(container, pool.run(&[]).arg(squares())));
 }
+
+#[test]
+fn the_hub_s_own_user_runs_on_its_pool_and_can_wait_for_a_provider() {
+    let pool = Pool::new(&[]);
+    let mut program = Daemon::start(pool.admin().args(["run", "--wait"]).arg(squares()));
+    program.wait_for("waiting for a provider");
+    let _provider = pool.provide("gpu", &[]);
+    assert!(program.wait().success() && program.log().contains("(ldgpu: gpu)"));
+}

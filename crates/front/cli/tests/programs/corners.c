@@ -260,6 +260,57 @@ static void svm_pointers_hold_on_both_sides(void) {
     EXPECT(link[1], link);
 }
 
+static void svm_serves_as_host_memory(void) {
+    uint32_t word = 9, *shared = clSVMAlloc(context, CL_MEM_READ_WRITE, 8, 0);
+    cl_mem buffer = new_buffer(4, &word);
+    CL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, shared, NO_EVENTS));
+    CL(clEnqueueSVMMemFill(queue, shared + 1, &(int){5}, 4, 4, NO_EVENTS));
+    CL(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 4, shared + 1, NO_EVENTS));
+    EXPECT(word_of(queue, buffer, 0), 5);
+    CL(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, shared, 8, NO_EVENTS));
+    EXPECT(shared[0]++, 9);
+    CL(clEnqueueSVMMemcpy(queue, CL_TRUE, &word, shared, 4, NO_EVENTS));
+    EXPECT(word, 10);
+}
+
+/* The client holds these back until the write is over, which must change nothing. */
+static void commands_behind_a_large_write(void) {
+    static char large[8 << 20];
+    cl_command_queue timed = new_queue(CL_QUEUE_PROFILING_ENABLE);
+    cl_kernel kernel = build("kernel void k(global uint *word) { *word = V; }", "-DV=1");
+    cl_kernel fussy = build("__attribute__((reqd_work_group_size(4, 1, 1))) kernel void k(void) {}", NULL);
+    cl_mem buffer = new_buffer(sizeof large, NULL);
+    cl_program program;
+    cl_event events[2];
+    cl_ulong queued[2];
+    CL(clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL));
+    CL(clRetainProgram(program));
+    SET(kernel, 0, buffer);
+    CL(clEnqueueWriteBuffer(timed, buffer, CL_FALSE, 0, sizeof large, large, 0, NULL, &events[0]));
+    launch(timed, kernel, 1, NULL, &events[1]);
+    CL(clReleaseKernel(kernel));
+    /* This is refused unless the launch has ended. */
+    clBuildProgram(program, 0, NULL, "-DV=2", NULL, NULL);
+    EXPECT(word_of(timed, buffer, 0), 1);
+    for (int i = 0; i < 2; i++) CL(clGetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_QUEUED, 8, &queued[i], NULL));
+    REQUIRE(queued[0] <= queued[1]);
+    CL(clEnqueueWriteBuffer(timed, buffer, CL_FALSE, 0, sizeof large, large, NO_EVENTS));
+    EXPECT(clEnqueueNDRangeKernel(timed, fussy, 1, NULL, &(size_t){6}, NULL, NO_EVENTS), CL_INVALID_WORK_GROUP_SIZE);
+    CL(clFinish(timed));
+}
+
+static atomic_int arrived;
+
+static void CL_CALLBACK meet(void *block) {
+    for (arrived++; arrived < 2;) usleep(1000);
+}
+
+static void native_kernels_of_two_queues_meet(void) {
+    cl_command_queue queues[] = {queue, new_queue(0)};
+    for (int i = 0; i < 2; i++) CL(clEnqueueNativeKernel(queues[i], meet, &i, sizeof i, 0, NULL, NULL, NO_EVENTS) | clFlush(queues[i]));
+    for (int i = 0; i < 2; i++) CL(clFinish(queues[i]));
+}
+
 static void queued_time_is_that_of_the_call(void) {
     cl_command_queue timed = new_queue(CL_QUEUE_PROFILING_ENABLE);
     cl_event gate = MADE(clCreateUserEvent(context, &error)), events[2];
@@ -319,7 +370,9 @@ int main(int argc, char **argv) {
         SCENARIO(padding_is_never_written), SCENARIO(progress_without_a_flush),
         SCENARIO(prints_in_order), SCENARIO(includes), SCENARIO(native_kernel),
         SCENARIO(svm_pointers_hold_on_both_sides), SCENARIO(many_threads),
-        SCENARIO(queued_time_is_that_of_the_call), SCENARIO(reads_land_in_order), {0},
+        SCENARIO(queued_time_is_that_of_the_call), SCENARIO(reads_land_in_order),
+        SCENARIO(svm_serves_as_host_memory), SCENARIO(commands_behind_a_large_write),
+        SCENARIO(native_kernels_of_two_queues_meet), {0},
     };
     return play(all, argc, argv);
 }

@@ -80,6 +80,28 @@ static void exactly_once(void) {
     }
 }
 
+/* Writes and reads back more than a window holds, until standard input closes. */
+static void echoes_much(void) {
+    static uint32_t sent[3 << 20], got[3 << 20];
+    cl_mem buffer = new_buffer(sizeof sent, NULL);
+    say("ready");
+    for (uint32_t round = 1; !poll(&(struct pollfd){0, POLLIN}, 1, 0); round++) {
+        for (uint32_t i = 0; i < sizeof sent / 4; i++) sent[i] = (i + round) * 2654435761u;
+        CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, sizeof sent, sent, NO_EVENTS));
+        CL(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof got, got, NO_EVENTS));
+        CL(clEnqueueFillBuffer(queue, buffer, &round, 4, 0, sizeof got, NO_EVENTS));
+        CL(clFinish(queue));
+        REQUIRE(!memcmp(got, sent, sizeof got));
+    }
+}
+
+static void exits_in_a_hurry(void) {
+    static char bytes[1 << 20];
+    for (size_t i = 0; i < sizeof bytes; i++) bytes[i] = rand();
+    cl_mem buffer = new_buffer(sizeof bytes, NULL);
+    for (int i = 0; i < 7; i++) CL(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof bytes, bytes, NO_EVENTS));
+}
+
 static atomic_int failures;
 
 static void CL_CALLBACK count_failure(cl_event event, cl_int status, void *data) {
@@ -271,6 +293,24 @@ static cl_mem start_endless_kernel(size_t bytes) {
     return buffer;
 }
 
+static void loses_its_worker_unawaited(void) {
+    cl_event event;
+    start_endless_kernel(8);
+    CL(clEnqueueMarkerWithWaitList(queue, 0, NULL, &event));
+    CL(clSetEventCallback(event, CL_COMPLETE, count_failure, NULL));
+    say("ready");
+    while (!failures) usleep(1000);
+    REQUIRE(status_of(event) < 0);
+}
+
+static void passes_the_limit_behind_a_user_event(void) {
+    cl_event gate = MADE(clCreateUserEvent(context, &error));
+    long made = 0;
+    while (!(error = clEnqueueMarkerWithWaitList(queue, 1, &gate, NULL))) REQUIRE(++made <= 1 << 18);
+    EXPECT(error, CL_OUT_OF_HOST_MEMORY);
+    EXPECT(made, 1 << 18);
+}
+
 static void queues_are_independent(void) {
     static char stuck[2 << 20], unstuck[2 << 20];
     cl_command_queue other = new_queue(0);
@@ -320,7 +360,9 @@ int main(int argc, char **argv) {
         SCENARIO(faults), SCENARIO(holds), SCENARIO(runs_long), SCENARIO(reads_as_zeros),
         SCENARIO(keeps_to_the_cap), SCENARIO(moves_much), SCENARIO(churns),
         SCENARIO(queues_are_independent), SCENARIO(floods), SCENARIO(is_lied_to),
-        SCENARIO(passes_the_program_limit), SCENARIO(passes_the_object_limit), SCENARIO(holds_memory), {0},
+        SCENARIO(passes_the_program_limit), SCENARIO(passes_the_object_limit), SCENARIO(holds_memory),
+        SCENARIO(echoes_much), SCENARIO(exits_in_a_hurry), SCENARIO(loses_its_worker_unawaited),
+        SCENARIO(passes_the_limit_behind_a_user_event), {0},
     };
     /* Registered before the library is loaded, this runs after the library's own handler. */
     if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);

@@ -77,14 +77,18 @@ unsafe fn enqueue_free(
     )
 }
 
-/// One side of a command: on the device if it is in shared memory, and otherwise the program's own.
+/// One side of a command: on the device if it is in shared memory that is not mapped, and otherwise the program's own.
 ///
 /// # Safety
 /// `address` is null, in shared memory, or valid for `size` bytes until the command has ended.
 unsafe fn side(queue: &Queue, address: *const c_void, size: usize) -> Outcome<Result<Area, Span>> {
     require(!address.is_null(), cl::CL_INVALID_VALUE)?;
     Ok(
-        match queue.context.svm_span(address as usize, size).transpose()? {
+        match queue
+            .context
+            .svm_on_device(address as usize, size)
+            .transpose()?
+        {
             Some(_) => Ok(Area::line(Target::Svm, address as usize, size)),
             // SAFETY: the caller's promise.
             None => Err(unsafe { Span::lent(address as usize, size) }),

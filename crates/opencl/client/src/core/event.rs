@@ -39,7 +39,7 @@ handle!(Event, CL_INVALID_EVENT);
 #[derive(Default)]
 struct Details {
     times: Option<Box<Times>>,
-    /// For a command that was held, a marker that went in its place when it was queued.
+    /// For a command that starts late, a marker that went in its place when it was queued.
     stamp: Option<Arc<Event>>,
     /// Each with the status that it waits for.
     callbacks: Vec<(i32, Callback)>,

@@ -51,7 +51,7 @@ impl Kernel {
         let settings = lock(&self.settings);
         let (mut arguments, mut local_memory) =
             (Vec::with_capacity(settings.arguments.len()), 0usize);
-        order.keep.reserve(settings.arguments.len() + 1);
+        order.keep.reserve(settings.arguments.len() + 2);
         for setting in &settings.arguments {
             let (argument, used) = setting.as_ref().ok_or(cl::CL_INVALID_KERNEL_ARGS)?;
             if let Some(used) = used {
@@ -99,7 +99,10 @@ impl Kernel {
             .verdict(&self.function, &queue.device)
             .filter(|_| self.function.launches.recall(&doubt).is_none());
         order.observable = self.function.prints;
-        order.keep.push(self.program.clone());
+        // While its function is held, the program cannot be built again.
+        order
+            .keep
+            .extend([self.program.clone() as _, self.function.clone() as _]);
         let queued = queue.enqueue(order, Work::Device(Operation::Launch(launch)))?;
         if queued.confirmed {
             self.function.launches.remember(doubt, ());

@@ -58,6 +58,13 @@ impl Mapping {
         })
     }
 
+    /// Whether the host's copy of `span` is the one that counts, until it is unmapped.
+    pub(super) fn owns(&self, span: &Span) -> bool {
+        let offset = span.address().checked_sub(self.span.address());
+        self.flags != cl::CL_MAP_READ
+            && offset.is_some_and(|offset| self.span.part(offset, span.length()).is_ok())
+    }
+
     /// Removes the latest of `open` that begins at `address`.
     pub(super) fn take(open: &mut Vec<Self>, address: usize) -> Outcome<Self> {
         let position = open

@@ -364,12 +364,20 @@ impl Memory {
         // A lazy driver finds out at first use that it has no room.
         order.observable = self.size >= LARGE && !self.written.swap(true, Ordering::Relaxed);
         order.keep.push(self);
+        let addresses = host.addresses();
+        let shared = queue
+            .context
+            .svm_on_device(addresses.start, addresses.len());
         let work = if access == Access::Read {
             Work::Read(area, host)
         } else {
             Work::Write(area, host)
         };
-        Ok(queue.enqueue(order, work)?.event)
+        let queued = match shared.filter(|_| !addresses.is_empty()) {
+            Some(span) => queue.transfer_through_svm(order, work, &span?),
+            None => queue.enqueue(order, work),
+        };
+        Ok(queued?.event)
     }
 }
 

@@ -10,11 +10,13 @@ use ldgpu_opencl_protocol::{EventId, Operation, Outcome, QueueId, Request, cl, r
 use super::command::{Command, Stage};
 use super::handle::handle;
 use super::schedule::Schedule;
-use super::{Context, Device, Event, Header, Job, Order, Work};
-use crate::host::Process;
+use super::{Context, Device, Event, Executor, Header, Job, Order, Work};
+use crate::host::{self, Process};
 
 /// Past this many held commands, a program waits for its queue.
 const HELD_LIMIT: usize = 1 << 14;
+/// Behind a user event it cannot wait, and past this many its commands are refused.
+const GATED_LIMIT: usize = 1 << 18;
 
 #[repr(C)]
 pub(crate) struct Queue {
@@ -27,6 +29,8 @@ pub(crate) struct Queue {
     pub(crate) properties: Vec<u64>,
     pub(crate) in_order: bool,
     pub(super) line: Mutex<Line>,
+    /// Runs its native kernels, for which a callback or another queue's may wait.
+    pub(super) tasks: Executor,
 }
 handle!(Queue, CL_INVALID_COMMAND_QUEUE);
 
@@ -58,6 +62,14 @@ impl Line {
             self.visible = self.issued;
         }
         self.issued
+    }
+
+    fn check_room(&self) -> Outcome {
+        require(self.open.len() < GATED_LIMIT, cl::CL_OUT_OF_HOST_MEMORY).inspect_err(|_| {
+            host::warn(format_args!(
+                "a queue has reached the limit of {GATED_LIMIT} commands behind a user event"
+            ));
+        })
     }
 
     /// Makes later commands follow one that does not pass at once.
@@ -136,6 +148,7 @@ impl Queue {
             properties: listed,
             in_order: bits & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
             line: Mutex::default(),
+            tasks: Executor::default(),
         });
         let timed = [
             cl::CL_QUEUE_PROPERTIES.into(),
@@ -159,9 +172,13 @@ impl Queue {
 
     pub(crate) fn enqueue(self: &Arc<Self>, mut order: Order, work: Work) -> Outcome<Queued> {
         let session = self.context.session;
+        if order.doubt == Some(Ok(())) || session.strict {
+            self.await_turn(&order.waits);
+        }
         let mut schedule = lock(&session.schedule);
         self.context.check()?;
         let mut line = lock(&self.line);
+        line.check_room()?;
         let mut command = self.command(&line, &mut order, work);
         let blocker = schedule.blocker(&mut command);
         let sound = command.waits.iter().all(|wait| wait.status() >= 0);
@@ -189,14 +206,16 @@ impl Queue {
         let call = asked
             .then(|| session.expect_answer(&mut schedule))
             .transpose()?;
+        let starts_late = blocker.is_some() || command.work.is_bulk();
+        if let Some(event) = &event
+            && starts_late
+            && order.wants_event
+            && self.is_profiled()
+        {
+            event.queued_with(self.stamp(&mut schedule));
+        }
         let has_room = match blocker {
             Some(blocker) => {
-                if let Some(event) = event
-                    .as_ref()
-                    .filter(|_| order.wants_event && self.is_profiled())
-                {
-                    event.queued_with(self.stamp(&mut schedule));
-                }
                 schedule.park(blocker, command);
                 true
             }
@@ -220,6 +239,22 @@ impl Queue {
             event,
             confirmed: asked,
         })
+    }
+
+    /// Waits until the driver can be asked about a new command, unless that is up to a user event.
+    fn await_turn(&self, waits: &[Arc<Event>]) {
+        let held: Vec<_> = self
+            .predecessors(&lock(&self.line), false)
+            .cloned()
+            .collect();
+        for event in held
+            .iter()
+            .chain(waits)
+            .filter(|event| event.comes_unaided())
+        {
+            let session = self.context.session;
+            session.wait(event.id.0, || event.has_reached(Stage::Passed));
+        }
     }
 
     /// A command that follows its wait list, and what this queue still holds.

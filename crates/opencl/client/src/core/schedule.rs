@@ -20,7 +20,7 @@ use super::command::{COPY_LIMIT, Command, Keep, Stage};
 use super::session::{LOST, Slot};
 use super::sleepers::Sleepers;
 use super::{Event, Job, Queue, Session, Work};
-use crate::host::{Process, Region};
+use crate::host::Region;
 
 /// A command whose end the worker will report.
 struct Flight {
@@ -115,7 +115,7 @@ impl Schedule {
         let (operation, mut region) = match work.into_operation(early) {
             Ok(parts) => parts,
             Err(job) => {
-                run_on_host(session, job, event, keep);
+                run_on_host(&queue, job, event, keep);
                 return true;
             }
         };
@@ -411,8 +411,9 @@ impl Schedule {
     }
 }
 
-fn run_on_host(session: &'static Session, job: Job, event: Option<Arc<Event>>, keep: Keep) {
-    Process::current().tasks.run(Box::new(move || {
+fn run_on_host(queue: &Queue, job: Job, event: Option<Arc<Event>>, keep: Keep) {
+    let session = queue.context.session;
+    queue.tasks.run(Box::new(move || {
         job();
         drop(keep);
         if let Some(event) = event {

@@ -6,7 +6,8 @@ use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{Area, Charge, Outcome, Request, Target, cl, require};
 
 use super::mapping::Mapping;
-use super::{Context, Event, Order, Queue};
+use super::queue::Queued;
+use super::{Context, Event, Order, Queue, Work};
 use crate::host::{Layout, Span};
 
 /// How many of the driver's addresses are tried for one that is free here too.
@@ -74,6 +75,17 @@ impl Context {
         })
     }
 
+    /// As [`Self::svm_span`], but also `None` while the bytes are mapped for writing.
+    pub(crate) fn svm_on_device(&self, address: usize, length: usize) -> Option<Outcome<Span>> {
+        let span = self.svm_span(address, length)?;
+        let is_mapped = |allocation: &mut Allocation| {
+            let mut mappings = allocation.mappings.iter();
+            span.as_ref()
+                .is_ok_and(|span| mappings.any(|mapping| mapping.owns(span)))
+        };
+        (!self.with_allocation(address, is_mapped)?).then_some(span)
+    }
+
     fn with_allocation<T>(
         &self,
         address: usize,
@@ -94,6 +106,23 @@ impl Queue {
                 != 0,
             cl::CL_INVALID_OPERATION,
         )
+    }
+
+    /// Enqueues a read or a write whose host memory is `span`, shared memory that is on the device.
+    pub(super) fn transfer_through_svm(
+        self: &Arc<Self>,
+        mut order: Order,
+        work: Work,
+        span: &Span,
+    ) -> Outcome<Queued> {
+        let area = Area::line(Target::Svm, span.address(), span.length());
+        let whole = || span.region(0, Layout::line(span.length()));
+        order.waits = self.step(std::mem::take(&mut order.waits), Work::Read(area, whole()?))?;
+        if let Work::Write(..) = work {
+            return self.enqueue(order, work);
+        }
+        order.waits = self.step(std::mem::take(&mut order.waits), work)?;
+        self.enqueue(order, Work::Write(area, whole()?))
     }
 
     pub(crate) fn map_svm(

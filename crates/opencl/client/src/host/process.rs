@@ -22,8 +22,6 @@ pub(crate) struct Process {
     /// Held while a session is opened, so that threads do not open one each.
     pub(crate) opening: Mutex<()>,
     pub(crate) callbacks: Executor,
-    /// Native kernels have their own thread, since a callback may wait for one.
-    pub(crate) tasks: Executor,
     pub(crate) trace: Trace,
 }
 
@@ -111,6 +109,6 @@ pub(crate) fn print(mut bytes: &[u8]) {
 pub(crate) fn warn(message: impl fmt::Display) {
     let _ = rustix::io::write(
         rustix::stdio::stderr(),
-        format!("ldgpu: {message}\n").as_bytes(),
+        ldgpu_link::ticket::conceal(&format!("ldgpu: {message}\n")).as_bytes(),
     );
 }

@@ -46,7 +46,7 @@ pub(super) fn directives(text: &[u8]) -> Vec<Directive> {
         for (position, (token, _)) in line.iter().enumerate() {
             let rest = &line[position + 1..];
             match token.text.as_slice() {
-                name @ (b"define" | b"include" | b"include_next") if position == 1 => {
+                name @ (b"define" | b"import" | b"include" | b"include_next") if position == 1 => {
                     add(name, rest)
                 }
                 name @ (b"__has_include" | b"__has_include_next") => {

@@ -7,7 +7,7 @@ mod lexer;
 mod macros;
 mod options;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -36,12 +36,16 @@ struct Unit {
     includes: Vec<Directive>,
 }
 
+#[derive(Default)]
 struct Search {
     folders: Vec<PathBuf>,
     macros: Macros,
     units: Vec<Unit>,
-    /// Whether each path that has been tried is a file.
-    tried: BTreeMap<PathBuf, bool>,
+    /// The file that each path has led to, and all of those.
+    tried: BTreeMap<PathBuf, Option<PathBuf>>,
+    read: BTreeSet<PathBuf>,
+    waypoints: BTreeSet<PathBuf>,
+    links: BTreeMap<PathBuf, PathBuf>,
 }
 
 pub(crate) fn gather(source: &[u8], options: &[u8], headers: &[(&[u8], &[u8])]) -> Gathered {
@@ -61,9 +65,7 @@ fn gather_in(
         .collect();
     let mut search = Search {
         folders,
-        macros: Macros::default(),
-        units: Vec::new(),
-        tried: BTreeMap::new(),
+        ..Search::default()
     };
     options
         .definitions
@@ -93,10 +95,11 @@ fn gather_in(
     };
     for (position, (unit, rewritten)) in search.units.into_iter().zip(rewritten).enumerate() {
         match (unit.path, position.checked_sub(1)) {
-            (Some(path), _) => gathered
-                .includes
-                .files
-                .push((bytes(path), rewritten.unwrap_or(unit.text).into())),
+            (Some(path), _) => {
+                let real = search.links.get(&path).cloned().unwrap_or(path);
+                let text = rewritten.unwrap_or(unit.text);
+                gathered.includes.files.push((bytes(real), text.into()));
+            }
             (None, Some(header)) => gathered.headers.push((
                 ByteBuf::from(headers[header].0),
                 rewritten.unwrap_or(unit.text).into(),
@@ -106,6 +109,9 @@ fn gather_in(
     }
     if !gathered.includes.files.is_empty() {
         gathered.includes.folders = search.folders.into_iter().map(bytes).collect();
+        gathered.includes.waypoints = search.waypoints.into_iter().map(bytes).collect();
+        let links = search.links.into_iter();
+        gathered.includes.links = links.map(|(link, to)| (bytes(link), bytes(to))).collect();
     }
     gathered
 }
@@ -176,26 +182,48 @@ impl Search {
         Some((name, path?))
     }
 
+    /// Returns the file's name within its real folder.
     fn read(&mut self, candidate: &Path) -> Option<PathBuf> {
-        let mut path = PathBuf::new();
-        for component in candidate.components() {
+        if let Some(known) = self.tried.get(candidate) {
+            return known.clone();
+        }
+        let path = self.read_new(candidate);
+        self.tried.insert(candidate.to_owned(), path.clone());
+        path
+    }
+
+    fn read_new(&mut self, candidate: &Path) -> Option<PathBuf> {
+        let folder = candidate.parent().filter(|_| candidate.is_file())?;
+        let path = folder.canonicalize().ok()?.join(candidate.file_name()?);
+        if !self.read.contains(&path) {
+            let (file, mut text) = (std::fs::File::open(&path).ok()?, Vec::new());
+            file.take(MESSAGE_LIMIT as u64)
+                .read_to_end(&mut text)
+                .ok()?;
+            self.read.insert(path.clone());
+            self.add(text, Some(path.clone()));
+        }
+        self.note_way(candidate).ok()?;
+        Some(path)
+    }
+
+    /// Notes the links and folders without which `path` would not lead to the same file on the worker.
+    fn note_way(&mut self, path: &Path) -> std::io::Result<()> {
+        let mut real = PathBuf::new();
+        for component in path.components() {
             if component == Component::ParentDir {
-                path.pop();
-            } else {
-                path.push(component);
+                self.waypoints.insert(real.clone());
+                real.pop();
+                continue;
+            }
+            real.push(component);
+            if real.is_symlink() {
+                let target = real.canonicalize()?;
+                self.links
+                    .insert(std::mem::replace(&mut real, target.clone()), target);
             }
         }
-        if !self.tried.contains_key(&path) {
-            let mut text = Vec::new();
-            let read = |file: std::fs::File| file.take(MESSAGE_LIMIT as u64).read_to_end(&mut text);
-            let exists =
-                candidate.is_file() && std::fs::File::open(candidate).and_then(read).is_ok();
-            self.tried.insert(path.clone(), exists);
-            if exists {
-                self.add(text, Some(path.clone()));
-            }
-        }
-        self.tried[&path].then_some(path)
+        Ok(())
     }
 }
 

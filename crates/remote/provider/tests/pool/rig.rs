@@ -299,7 +299,7 @@ pub(crate) fn shell(dialer: &Dialer, script: &str) -> String {
 /// Ends the session as a client does, and waits until the provider has seen that.
 pub(crate) fn leave(dialer: &Dialer) {
     Talk::start(dialer, "exit").closed();
-    assert!(why_gone(dialer).ends_with("has exited"));
+    assert!(why_gone(dialer).ends_with("has finished"));
 }
 
 /// Dials until the session is known to have ended.

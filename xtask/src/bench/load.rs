@@ -92,8 +92,7 @@ fn imports(shell: &Shell, wheels: &Path, scratch: &Path) -> Result<()> {
             times.push(cmd!(shell, "{python} -c {timed}").read()?.parse::<f64>()?);
         }
     }
-    let medians =
-        times.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
+    let medians = times.map(super::median);
     let peer = medians[0];
     println!("\n{:>10}{:>8}  in a new interpreter", "median ms", "ratio");
     for (program, median) in programs.iter().zip(medians) {

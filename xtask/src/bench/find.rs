@@ -5,7 +5,7 @@ use std::fs::{self, File};
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -127,7 +127,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
         theirs.env("PYTHONPATH", cache("peer"));
         let rounds = (0..options.rounds).map(|_| Ok((time(&mut ours)?, time(&mut theirs)?)));
         let (ours, theirs) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-        let (ours, theirs) = (median(ours), median(theirs));
+        let (ours, theirs) = (super::median(ours), super::median(theirs));
         println!(
             "{layout:8}{name:16}{ours:9.2} ms{theirs:11.1} ms{:7.0}x",
             theirs / ours
@@ -180,14 +180,9 @@ fn command(program: &Path, (name, value): &Variable, arguments: &[&str]) -> Comm
     command
 }
 
-fn time(command: &mut Command) -> Result<Duration> {
+/// In milliseconds.
+fn time(command: &mut Command) -> Result<f64> {
     let started = Instant::now();
     ensure!(command.status()?.success(), "{command:?} failed");
-    Ok(started.elapsed())
-}
-
-/// In milliseconds.
-fn median(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1000.0
+    Ok(started.elapsed().as_secs_f64() * 1e3)
 }

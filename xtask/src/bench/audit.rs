@@ -84,10 +84,8 @@ fn compare(shell: &Shell, name: &str, scripts: [&str; 2], rounds: u16) -> Result
             }
         }
     }
-    let [(ours, our_cpu), (peer, peer_cpu)] = samples.map(|(mut times, processor)| {
-        times.sort_by(f64::total_cmp);
-        (times[times.len() / 2], processor)
-    });
+    let [(ours, our_cpu), (peer, peer_cpu)] =
+        samples.map(|(times, processor)| (super::median(times), processor));
     let ratio = peer / ours;
     println!(
         "| {name} | {ours:.1} ms | {our_cpu:.0} ms | {peer:.1} ms | {peer_cpu:.0} ms | {ratio:.1} |"
