@@ -37,7 +37,7 @@ impl System {
             "--keep-unit",
         ]);
         spawn.args([
-            "--system-call-filter=@sandbox",
+            "--system-call-filter=landlock_add_rule landlock_create_ruleset landlock_restrict_self",
             "--machine=test",
             "--directory",
         ]);
@@ -62,15 +62,6 @@ impl System {
         enter.arg(format!("set -eo pipefail; {script}"));
         enter
     }
-
-    fn eventually_prints(&self, script: &str, text: &str) {
-        eventually(&format!("`{script}` prints {text}"), || {
-            let printed = self.shell(script).output().unwrap().stdout;
-            String::from_utf8_lossy(&printed)
-                .contains(text)
-                .then_some(())
-        });
-    }
 }
 
 impl Drop for System {
@@ -92,14 +83,13 @@ fn an_ordinary_user_runs_a_pool_under_systemd() {
             .count()
     };
     assert_eq!(platforms(), 1);
-    system.eventually_prints("ldgpu run -- clinfo", "(ldgpu: local)");
+    assert!(succeed(&mut system.shell("ldgpu run -- clinfo")).contains("(ldgpu: local)"));
 
     let mut examples = blocks("docs/installing.md")
         .into_iter()
         .map(|(_, text)| text);
     let example = examples.find(|text| text.contains("systemctl")).unwrap();
     succeed(&mut system.shell(&example));
-    system.eventually_prints("clinfo", "(ldgpu: test)");
     assert_eq!(platforms(), 2);
     let mut compile = Command::new("cc");
     compile.arg(repository("crates/front/cli/tests/pool/squares.c"));
@@ -110,6 +100,10 @@ fn an_ordinary_user_runs_a_pool_under_systemd() {
     );
     assert!(succeed(&mut system.shell("ldgpu run -- squares")).contains("right on "));
 
+    succeed(&mut system.shell("sudo dpkg --install /root/ldgpu.deb"));
+    eventually("the pool is back after an upgrade", || {
+        (platforms() == 2).then_some(())
+    });
     succeed(&mut system.shell("sudo systemctl stop ldgpu-hub"));
     assert_eq!(platforms(), 1);
     succeed(&mut system.shell("sudo dpkg --purge ldgpu"));
