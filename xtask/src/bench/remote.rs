@@ -168,7 +168,7 @@ impl Bench {
         let table = self.compare(|side| {
             if side == "native" {
                 for wire in wires {
-                    wire_limits.read("limit", &output(&mut Command::new(wire))?);
+                    wire_limits.read("loopback", &output(&mut Command::new(wire))?);
                 }
             } else if side != "peer" {
                 let relay = (side == "relay").then_some(side);

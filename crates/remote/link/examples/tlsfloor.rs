@@ -1,4 +1,4 @@
-//! The limit for transfers: ldgpu's TLS on loopback, with no protocol and no device behind it.
+//! The yardstick for transfers: a plain rustls stream on loopback, with no protocol and no device.
 //! `cargo xtask bench` runs this.
 
 use std::io::{self, BufReader, Read, Write};
