@@ -9,9 +9,7 @@ pub(crate) struct Host(Daemon);
 
 impl Host {
     pub(crate) fn new() -> Self {
-        let mut unshare = Command::new("unshare");
-        unshare.args((!is_root()).then_some("--map-root-user"));
-        Self::start(unshare)
+        Self::start(unshare())
     }
 
     /// Another, which can be wired to this one.
@@ -46,6 +44,13 @@ impl Host {
         let script = format!("PATH=$PATH:/usr/sbin; {script}");
         succeed(&mut self.enter(Command::new("sh").args(["-ec", &script])))
     }
+}
+
+/// `unshare`, with the rights to make namespaces.
+pub(crate) fn unshare() -> Command {
+    let mut unshare = Command::new("unshare");
+    unshare.args((!is_root()).then_some("--map-root-user"));
+    unshare
 }
 
 fn is_root() -> bool {

@@ -27,7 +27,7 @@ use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 #[allow(unused_imports, reason = "each test program uses its own part")]
-pub(crate) use {files::*, host::Host};
+pub(crate) use {files::*, host::*};
 
 /// Only a test that is failing waits this long, even on a loaded machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

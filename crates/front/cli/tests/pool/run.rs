@@ -110,8 +110,8 @@ fn with_no_hub_a_private_pool_lasts_for_the_program() {
 #[test]
 fn it_runs_as_the_first_process_of_a_container() {
     let pool = Pool::with_provider();
-    let mut container = Command::new("unshare");
-    container.args(["--map-root-user", "--pid", "--fork"]);
+    let mut container = unshare();
+    container.args(["--pid", "--fork"]);
     succeed(&mut wrapped(container, pool.run(&[]).arg(squares())));
 }
 
