@@ -151,6 +151,12 @@ impl Bench<'_> {
             Some(first) if self.options.lazy && remote.iter().all(plain_pass) => first.clone(),
             _ => self.run(job, None)?,
         };
+        ensure!(
+            !native.is_empty(),
+            "{} ran no case natively\nhint: its output is in {}",
+            job.name,
+            self.work.display()
+        );
         let compare = |(case, native): (String, Verdict)| {
             let through = || remote.iter().map(|verdicts| verdicts.get(&case));
             let lost = matches!(native, Verdict::Pass(_))
