@@ -47,20 +47,21 @@ impl Control {
 
     /// Connects and asks one thing, within [`PATIENCE`] for each.
     pub fn ask_once(ticket: &Ticket, request: &Request) -> Result<Response, PoolError> {
-        let [connect_by, answer_by] = [PATIENCE, 2 * PATIENCE].map(socket::deadline);
-        Ok(Self::connect_and_ask(ticket, request, connect_by, answer_by)?.1)
+        let soon = || socket::deadline(PATIENCE);
+        Ok(Self::connect_and_ask(ticket, request, soon(), soon)?.1)
     }
 
     /// Starts over if the connection is cut, unless the hub might then do something twice.
+    /// `answer_by` is asked once the hub has been reached.
     pub(crate) fn connect_and_ask(
         ticket: &Ticket,
         request: &Request,
         connect_by: Instant,
-        answer_by: Instant,
+        answer_by: impl Fn() -> Instant,
     ) -> Result<(Self, Response), PoolError> {
         let attempt = || {
             let mut control = Self::connect(ticket, connect_by)?;
-            let response = control.ask(request, answer_by)?;
+            let response = control.ask(request, answer_by())?;
             Ok((control, response))
         };
         let repeats = if request.role() == Some(Role::Admin) {

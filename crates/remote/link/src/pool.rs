@@ -198,7 +198,7 @@ impl Pool {
                 outcome => return Ok((control, outcome?)),
             }
         }
-        Control::connect_and_ask(&self.ticket, request, connect_by, answer_by)
+        Control::connect_and_ask(&self.ticket, request, connect_by, || answer_by)
     }
 
     fn take_kept(&self) -> Option<Control> {
