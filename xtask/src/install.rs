@@ -22,13 +22,18 @@ pub(crate) fn debian(shell: &Shell, packages: &[&str]) -> Result<()> {
     }
     let names = missing.join(" ");
     eprintln!("Installing with apt-get: {names}");
-    let sudo = (!rustix::process::geteuid().is_root()).then_some("sudo");
+    let sudo = unless_root("sudo");
     cmd!(shell, "env {sudo...} apt-get update --quiet=2")
         .run()
         .and_then(|()| {
             cmd!(shell, "env {sudo...} env DEBIAN_FRONTEND=noninteractive apt-get install --quiet=2 --no-install-recommends {missing...}").run()
         })
         .with_context(|| format!("could not install {names}"))
+}
+
+/// A word of a command that only other users need.
+pub(crate) fn unless_root(word: &str) -> Option<&str> {
+    (!rustix::process::geteuid().is_root()).then_some(word)
 }
 
 /// A folder for downloads, which tests find through `LDGPU_TEST_CACHE`.

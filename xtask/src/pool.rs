@@ -122,7 +122,7 @@ impl Pool {
         if !hidden.is_empty() {
             let script = r#"while [ "$1" != -- ]; do mount -t tmpfs none "$1"; shift; done; shift; exec "$@""#;
             provider
-                .args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"))
+                .args(install::unless_root("--map-root-user"))
                 .args(["--mount", "sh", "-ec", script, "sh"])
                 .args(hidden)
                 .arg("--")

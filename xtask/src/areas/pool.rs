@@ -47,7 +47,7 @@ fn prepare(shell: &Shell, slow: bool) -> Result<()> {
 fn unpack(shell: &Shell, name: &str, packages: &[&str]) -> Result<()> {
     install::cached(shell, name, packages, |prefix| {
         let _in_prefix = shell.push_dir(shell.create_dir(prefix)?);
-        let sudo = (!rustix::process::geteuid().is_root()).then_some("sudo");
+        let sudo = install::unless_root("sudo");
         cmd!(shell, "env {sudo...} apt-get update --quiet=2").run()?;
         cmd!(shell, "apt-get download --quiet=2 {packages...}").run()?;
         for archive in shell.read_dir(".")? {
