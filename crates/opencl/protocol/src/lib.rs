@@ -29,7 +29,7 @@ pub use program::*;
 pub use serde_bytes::ByteBuf;
 
 /// Changes with any change to these messages or to the stream's frames.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 /// This API's name in a pool.
 pub const API: &str = "opencl";

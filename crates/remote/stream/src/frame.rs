@@ -4,6 +4,9 @@ use crate::Lost;
 
 /// The most bytes of the stream that one frame carries.
 pub(crate) const DATA_LIMIT: usize = 256 << 10;
+/// This much is encrypted and sent at a time, so that the peer decrypts meanwhile. With its headers
+/// it makes four records, and one of the kernel's largest packets.
+pub(crate) const STRIDE: usize = 63 << 10;
 pub(crate) const HEADER: usize = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,9 +29,11 @@ pub(crate) enum Kind {
     Ping,
     /// The client is exiting, so the worker need not wait for it to come back. Each end echoes the first.
     Leaving,
+    /// The peer's frames arrive so slowly that it should compress them.
+    Slow,
 }
 
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 10] = [
     Kind::Version,
     Kind::Lane,
     Kind::Resume,
@@ -38,6 +43,7 @@ const KINDS: [Kind; 9] = [
     Kind::Acknowledge,
     Kind::Ping,
     Kind::Leaving,
+    Kind::Slow,
 ];
 
 pub(crate) fn header(kind: Kind, value: u64) -> [u8; HEADER] {
@@ -65,6 +71,8 @@ pub(crate) struct Parser {
     partial: Vec<u8>,
     remaining: usize,
     compressed: bool,
+    /// The last frame of data was a whole stride, and so hardly the last of its batch.
+    full: bool,
     expanded: Vec<u8>,
 }
 
@@ -104,6 +112,11 @@ impl Parser {
         Ok(())
     }
 
+    /// Whether the sender had more to send at once, with nothing to compress first.
+    pub(crate) fn is_promised_more(&self) -> bool {
+        !self.compressed && (self.remaining > 0 || self.full)
+    }
+
     fn header(
         &mut self,
         part: &[u8],
@@ -127,6 +140,7 @@ impl Parser {
                     "a frame of {value} bytes; the limit is {DATA_LIMIT}"
                 ))
             })?;
+        self.full = self.remaining == STRIDE;
         Ok(())
     }
 }

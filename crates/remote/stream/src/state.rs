@@ -4,12 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::Lost;
 use crate::compression::Compressor;
-use crate::frame::{Item, Kind};
+use crate::frame::{Item, Kind, STRIDE};
 use crate::ledger::{Inbox, Outbox};
 use crate::wire::{Fault, Wire};
-
-/// This much is encrypted and sent at a time, so that the peer decrypts meanwhile.
-const STRIDE: usize = 64 << 10;
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -116,13 +113,9 @@ impl State {
             }
             clear = wire.transmit(&mut self.sent)?;
             if clear && length == allowed {
-                if self.outbox.unsent() == 0 {
-                    self.compressor.caught_up();
-                }
-                return Ok(());
+                break;
             }
         }
-        self.compressor.stalled(self.sent, Instant::now());
         Ok(())
     }
 
@@ -174,6 +167,10 @@ impl State {
             }
             Item::Control(Kind::Leaving, _) => {
                 self.owes_farewell |= !std::mem::replace(&mut self.leaving, true);
+                Ok(())
+            }
+            Item::Control(Kind::Slow, _) => {
+                self.compressor.warned(Instant::now());
                 Ok(())
             }
             Item::Control(kind, _) => Err(Lost::violation(format_args!("{kind:?} out of turn"))),

@@ -4,13 +4,14 @@ use std::io::{self, BufRead, IoSlice, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ldgpu_link::{Connection, Route};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
 
 use crate::Lost;
+use crate::compression::Gauge;
 use crate::frame::{self, Item, Kind, Parser};
 
 /// The plaintext of a full TLS record. Shorter writes are gathered, to fill their records.
@@ -47,6 +48,7 @@ pub(crate) struct Wire {
     undecrypted: Range<usize>,
     /// Plaintext may be waiting that no readiness of the socket will announce.
     fresh: bool,
+    gauge: Gauge,
 }
 
 impl Wire {
@@ -66,6 +68,7 @@ impl Wire {
             ciphertext: vec![0; READ_BUFFER],
             undecrypted: 0..0,
             fresh: true,
+            gauge: Gauge::default(),
         }
     }
 
@@ -142,6 +145,7 @@ impl Wire {
                 Ok((length, _)) => {
                     *total += length as u64;
                     self.undecrypted = 0..length;
+                    self.gauge_link(length);
                 }
             }
         }
@@ -161,6 +165,14 @@ impl Wire {
             reader.consume(length);
         }
         Ok(true)
+    }
+
+    fn gauge_link(&mut self, length: usize) {
+        self.gauge.count(length, self.parser.is_promised_more());
+        // A peer that reads nothing must not make the warnings pile up.
+        if length < READ_BUFFER && self.gauge.judge(Instant::now()) && !self.is_blocked() {
+            self.frame(Kind::Slow, 0);
+        }
     }
 }
 

@@ -95,6 +95,19 @@ static void echoes_much(void) {
     }
 }
 
+/* Writes and reads back 32 MiB, in transfers of `argument` KiB. One word in fifty is not zero. */
+static void echoes_sparse(void) {
+    static uint32_t sent[1 << 20], got[1 << 20];
+    size_t bytes = atoi(argument) << 10;
+    cl_mem buffer = new_buffer(bytes, NULL);
+    for (size_t moved = 0; moved < 32 << 20; moved += bytes) {
+        for (size_t i = 0; i < bytes / 4; i++) sent[i] = rand() % 50 ? 0 : rand();
+        CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, bytes, sent, NO_EVENTS));
+        CL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, got, NO_EVENTS));
+        REQUIRE(!memcmp(got, sent, bytes));
+    }
+}
+
 static void exits_in_a_hurry(void) {
     static char bytes[1 << 20];
     for (size_t i = 0; i < sizeof bytes; i++) bytes[i] = rand();
@@ -362,7 +375,7 @@ int main(int argc, char **argv) {
         SCENARIO(queues_are_independent), SCENARIO(floods), SCENARIO(is_lied_to),
         SCENARIO(passes_the_program_limit), SCENARIO(passes_the_object_limit), SCENARIO(holds_memory),
         SCENARIO(echoes_much), SCENARIO(exits_in_a_hurry), SCENARIO(loses_its_worker_unawaited),
-        SCENARIO(passes_the_limit_behind_a_user_event), {0},
+        SCENARIO(passes_the_limit_behind_a_user_event), SCENARIO(echoes_sparse), {0},
     };
     /* Registered before the library is loaded, this runs after the library's own handler. */
     if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);
