@@ -31,11 +31,18 @@ impl Duty {
     }
 
     pub(crate) fn wake_after(&self, delay: Duration) {
+        self.set_timer(delay.subsec_nanos().max(1));
+    }
+
+    pub(crate) fn stop_timer(&self) {
+        self.set_timer(0);
+    }
+
+    fn set_timer(&self, delay: u32) {
         let nanoseconds = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
         let setting = Itimerspec {
             it_interval: nanoseconds(0),
-            // Zero would stop the timer.
-            it_value: nanoseconds(delay.subsec_nanos().max(1).into()),
+            it_value: nanoseconds(delay.into()),
         };
         let _ = time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting);
     }

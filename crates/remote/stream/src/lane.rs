@@ -17,6 +17,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags};
 
 use crate::Lost;
 use crate::duty::Duty;
+use crate::frame::STRIDE;
 use crate::ledger::Outbox;
 use crate::spin::Spin;
 use crate::state::State;
@@ -95,6 +96,9 @@ impl Lane {
             // The lane's own thread encrypts, so that several lanes work side by side.
             None => shared.state.changes += 1,
             Some(_) if shared.state.outbox.unsent() >= BATCH && !shared.state.is_blocked() => {
+                if shared.state.outbox.unsent() > STRIDE {
+                    self.stop_timer(&mut shared);
+                }
                 shared.state.push();
             }
             Some(duty) => {
@@ -218,6 +222,9 @@ impl Lane {
             return Ok(true);
         }
         shared.state.push();
+        if destination.len() > STRIDE {
+            self.stop_timer(&mut shared);
+        }
         if let Some(duty) = &self.duty
             && waiter == Waiter::Reader
             && shared.timer_set
@@ -259,6 +266,18 @@ impl Lane {
             } else {
                 self.poll(shared)
             };
+        }
+    }
+
+    /// For a thread that sends all there is, and then keeps the lane for long. The timer would only
+    /// wake another to wait for the lock.
+    fn stop_timer(&self, shared: &mut Shared) {
+        if let Some(duty) = &self.duty
+            && std::mem::take(&mut shared.timer_set)
+        {
+            duty.stop_timer();
+            // It may have been set for input that nobody is reading.
+            shared.state.changes += 1;
         }
     }
 
