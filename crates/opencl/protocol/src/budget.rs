@@ -28,9 +28,9 @@ impl Budget {
         self.used.load(Ordering::Relaxed)
     }
 
-    /// Whether any charge can fail.
-    pub fn is_limited(&self) -> bool {
-        self.limit < usize::MAX
+    /// The most that the charges may come to.
+    pub fn limit(&self) -> Option<usize> {
+        Some(self.limit).filter(|limit| *limit < usize::MAX)
     }
 
     /// Takes `bytes`, if they are left.

@@ -102,7 +102,7 @@ impl Memory {
         };
         // The driver frees an object only after its last command, and a limit must hold until then.
         let mut charge = Some(budget.charge(bytes)?);
-        if budget.is_limited() {
+        if budget.limit().is_some() {
             handle.keep(charge.take())?;
         }
         Ok(Self {

@@ -34,7 +34,7 @@ impl Session {
                     .partition(&properties, ids.len())?;
                 let described: Vec<_> = parts
                     .iter()
-                    .map(|part| describe::device(part, self.memory_limit))
+                    .map(|part| describe::device(part, self.budget.limit()))
                     .collect();
                 for (id, part) in ids.into_iter().zip(parts) {
                     objects.devices.put(id, Ok(Arc::new(part)))?;
@@ -106,7 +106,7 @@ impl Session {
     fn with_room<T>(&self, objects: &Objects, allocate: impl Fn() -> Outcome<T>) -> Outcome<T> {
         for pause in [0, 1, 10, 100, 1000]
             .into_iter()
-            .filter(|_| self.memory_limit.is_some())
+            .filter(|_| self.budget.limit().is_some())
         {
             match allocate() {
                 Err(cl::CL_MEM_OBJECT_ALLOCATION_FAILURE) => {}

@@ -31,7 +31,6 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 pub(crate) struct Session {
     pub(crate) platform: Platform,
     pub(crate) manner: Manner,
-    pub(crate) memory_limit: Option<usize>,
     pub(crate) budget: Budget,
     pub(crate) objects: Mutex<Objects>,
     pub(crate) ledger: Ledger,
@@ -71,7 +70,6 @@ impl Session {
         SESSION.get_or_init(|| Self {
             manner: Manner::of(&platform.info(cl::CL_PLATFORM_NAME).unwrap_or_default()),
             platform,
-            memory_limit,
             budget: Budget::new(memory_limit),
             objects: Mutex::new(objects),
             ledger: Ledger::default(),

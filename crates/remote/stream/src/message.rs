@@ -24,9 +24,17 @@ pub enum Payload<'a> {
     Lent(Arc<dyn Source>, Range<usize>),
 }
 
-impl Payload<'_> {
+impl<'a> Payload<'a> {
     /// No payload.
     pub const NONE: Self = Self::Copied(&[]);
+
+    /// Bytes that the lane may keep. Only long ones are worth not copying.
+    pub fn of(bytes: &'a mut Vec<u8>) -> Self {
+        match bytes.len() {
+            length if length > 16 << 10 => Self::Lent(Arc::new(std::mem::take(bytes)), 0..length),
+            _ => Self::Copied(bytes),
+        }
+    }
 }
 
 impl Lane {

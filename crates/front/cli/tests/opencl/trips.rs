@@ -1,6 +1,7 @@
 //! One round trip for each point where the program really waits. These are counts, not timings.
 
 use crate::harness::*;
+use crate::proxy::Proxy;
 use crate::support::*;
 
 /// The round trips and the bytes sent for `count` iterations of a case.
@@ -42,6 +43,35 @@ fn each_small_case_takes_one_round_trip_an_iteration() {
     let [trips, sent] = cost(&pool, &[], "launch_burst", 5);
     assert_eq!(trips, fixed + 5);
     assert!(sent < 5000 * 64, "{sent} bytes for 5,000 launches");
+}
+
+#[test]
+fn finishing_behind_a_reported_command_sends_nothing_more() {
+    let pool = Pool::with_provider();
+    let [waited, finished] =
+        ["timed_event", "finished_event"].map(|case| cost(&pool, &[], case, 1000));
+    assert_eq!(finished[0], waited[0]);
+    // A message of its own would take at least 12 bytes each time.
+    assert!(
+        finished[1] < waited[1] + 6000,
+        "{finished:?} against {waited:?}"
+    );
+}
+
+#[test]
+fn sparse_data_is_compressed_both_ways_on_a_slow_link() {
+    for (route, kibibytes) in ROUTES.into_iter().zip(["256", "4096"]) {
+        let (proxy, _pool, run) = Proxy::in_pool(route, &[]);
+        proxy.slow_down();
+        let output = scenario(run, &["echoes_sparse", kibibytes])
+            .output()
+            .unwrap();
+        let report = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{report}");
+        for direction in ["sent", "received"] {
+            assert!(statistic(&report, direction) < 16 << 20, "{report}");
+        }
+    }
 }
 
 #[test]
@@ -101,4 +131,5 @@ fn a_trace_holds_calls_waits_and_device_time() {
         .map(count),
         [24, 24, 3, 4, 6]
     );
+    assert_eq!(events.iter().filter(|event| event["ph"] == "M").count(), 1);
 }

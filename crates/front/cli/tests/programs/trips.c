@@ -23,6 +23,13 @@ static double fresh_kernel(void) {
     return launch_read();
 }
 
+static double finished_event(void) {
+    cl_event event;
+    launch(zeros, 0, 5, &event);
+    CL(clFinish(queue));
+    return clReleaseEvent(event);
+}
+
 int main(int argc, char **argv) {
     static uint32_t blank[SMALL_WORDS];
     REQUIRE(argc == 3);
@@ -31,6 +38,7 @@ int main(int argc, char **argv) {
         if (!strcmp(argv[1], CASES[i].name)) run = CASES[i].run;
     if (!strcmp(argv[1], "changing_size")) run = changing_size;
     if (!strcmp(argv[1], "fresh_kernel")) run = fresh_kernel;
+    if (!strcmp(argv[1], "finished_event")) run = finished_event;
     REQUIRE(run);
     open_device("");
     total = new_buffer(sizeof blank, blank);

@@ -9,7 +9,7 @@ use super::{Event, Job, Queue};
 use crate::host::Region;
 
 /// A longer write always has an event, and so is sent from the program's memory instead of a copy.
-pub(super) const COPY_LIMIT: usize = 16 << 10;
+const COPY_LIMIT: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Stage {

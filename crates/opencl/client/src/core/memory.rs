@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use ldgpu_opencl_protocol::{
     Area, CHUNK, Charge, MemoryId, Outcome, Place, Request, Shape, Target, cl, require,
 };
+use ldgpu_stream::Payload;
 
 use super::handle::handle;
 use super::mapping::Mappings;
@@ -262,12 +263,16 @@ impl Memory {
             parent,
             context,
         });
-        let (inline, bulk) = match contents {
+        let (mut inline, bulk) = match contents {
             Some(contents) if contents.bytes() <= CHUNK => (contents.to_vec(), None),
             other => (Vec::new(), other),
         };
         let request = Request::CreateMemory(memory.id, memory.context.id, flags, shape);
-        session.tell(request, &inline, in_doubt || owned >= LARGE)?;
+        session.tell(
+            request,
+            Payload::of(&mut inline),
+            in_doubt || owned >= LARGE,
+        )?;
         if let Some(contents) = bulk {
             let queue = Queue::new(
                 &memory.context,

@@ -8,6 +8,7 @@ use ldgpu_opencl_protocol::{
     ProgramId, Query, Request, Step, cl, require,
 };
 use ldgpu_stream::MESSAGE_LIMIT;
+use ldgpu_stream::Payload;
 use rustc_hash::FxHashMap;
 
 use super::handle::handle;
@@ -102,7 +103,7 @@ impl Program {
         program
             .context
             .session
-            .tell(program.create(origin), &[], false)
+            .tell(program.create(origin), Payload::NONE, false)
             .map(|()| program)
     }
 

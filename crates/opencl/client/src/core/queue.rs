@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
 use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{EventId, Operation, Outcome, QueueId, Request, cl, require};
+use ldgpu_stream::Payload;
 
 use super::command::{Command, Stage};
 use super::handle::handle;
@@ -40,6 +42,8 @@ pub(super) struct Line {
     /// The commands that have not passed, and the last barrier among them.
     pub(super) open: BTreeMap<EventId, Arc<Event>>,
     barrier: Option<EventId>,
+    /// In an in-order queue, the event of the newest command, if that has one.
+    tail: Weak<Event>,
     pub(super) issued: u64,
     /// All up to here have ended.
     settled: u64,
@@ -161,7 +165,7 @@ impl Queue {
         };
         context.session.tell(
             Request::CreateQueue(id, context.id, queue.device.id, sent.to_vec()),
-            &[],
+            Payload::NONE,
             in_doubt,
         )?;
         if is_default {
@@ -198,6 +202,8 @@ impl Queue {
             .then(|| Event::of_command(self, order.kind, early));
         (command.early, command.visible) = (early, watched || order.observable);
         command.event.clone_from(&event);
+        line.tail =
+            (event.as_ref().filter(|_| self.in_order)).map_or_else(Weak::new, Arc::downgrade);
         if !direct {
             line.hold(&command);
         }
@@ -346,16 +352,24 @@ impl Queue {
     }
 
     pub(crate) fn finish(self: &Arc<Self>) -> Outcome {
-        let mut schedule = lock(&self.context.session.schedule);
-        let idle = {
-            let line = lock(&self.line);
-            line.open.is_empty() && line.is_settled() && line.awaited == line.issued
-        };
-        if idle {
-            return schedule
-                .tell_failure(self)
-                .map_or_else(|| self.context.check(), Err);
+        let (session, began) = (self.context.session, Instant::now());
+        // A report that is coming anyway vouches for all before it, and saves asking for another.
+        let tail = lock(&self.line).tail.upgrade();
+        if let Some(tail) = tail {
+            session.wait(tail.id.0, || tail.status() <= cl::CL_COMPLETE);
         }
+        let mut schedule = lock(&session.schedule);
+        let mut line = lock(&self.line);
+        if line.open.is_empty() && line.is_settled() {
+            let travelled = line.awaited < line.issued;
+            line.awaited = line.issued;
+            drop(line);
+            let failure = schedule.tell_failure(self);
+            drop(schedule);
+            session.tally.count(began, travelled);
+            return failure.map_or_else(|| self.context.check(), Err);
+        }
+        drop(line);
         drop(schedule);
         let order = Order {
             kind: cl::CL_COMMAND_MARKER,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ldgpu_opencl_protocol::{Outcome, Request, SamplerId};
+use ldgpu_stream::Payload;
 
 use super::handle::handle;
 use super::{Context, Header};
@@ -35,9 +36,11 @@ impl Sampler {
         });
         let context = &sampler.context;
         let in_doubt = context.samplers.recall(&modes).is_none();
-        context
-            .session
-            .tell(Request::CreateSampler(id, context.id, modes), &[], in_doubt)?;
+        context.session.tell(
+            Request::CreateSampler(id, context.id, modes),
+            Payload::NONE,
+            in_doubt,
+        )?;
         context.samplers.remember(modes, ());
         Ok(sampler)
     }

@@ -16,7 +16,7 @@ use ldgpu_opencl_protocol::{
 use ldgpu_stream::{Lost, Payload};
 use rustc_hash::FxHashMap;
 
-use super::command::{COPY_LIMIT, Command, Keep, Stage};
+use super::command::{Command, Keep, Stage};
 use super::session::{LOST, Slot};
 use super::sleepers::Sleepers;
 use super::{Event, Job, Queue, Session, Work};
@@ -119,7 +119,7 @@ impl Schedule {
                 return true;
             }
         };
-        let copy;
+        let mut copy;
         let payload = match (&operation, &region) {
             (Operation::Write(_), Some(source)) if event.is_some() => {
                 Payload::Lent(source.clone(), 0..source.bytes())
@@ -129,10 +129,7 @@ impl Schedule {
                     .take()
                     .map(|source| source.to_vec())
                     .unwrap_or_default();
-                match copy.len() {
-                    length if length > COPY_LIMIT => Payload::Lent(Arc::new(copy), 0..length),
-                    _ => Payload::Copied(&copy),
-                }
+                Payload::of(&mut copy)
             }
             _ => Payload::NONE,
         };

@@ -109,7 +109,12 @@ impl Session {
     }
 
     /// Sends a request that has been validated here, and waits for the driver only when `in_doubt`.
-    pub(crate) fn tell(&'static self, request: Request, payload: &[u8], in_doubt: bool) -> Outcome {
+    pub(crate) fn tell(
+        &'static self,
+        request: Request,
+        payload: Payload,
+        in_doubt: bool,
+    ) -> Outcome {
         if in_doubt || self.strict {
             return self.ask_with(request, payload);
         }
@@ -119,7 +124,7 @@ impl Session {
                 call: None,
                 request,
             },
-            Payload::Copied(payload),
+            payload,
         );
         self.make_room(has_room)
     }
@@ -133,7 +138,7 @@ impl Session {
     }
 
     pub(crate) fn ask<T: DeserializeOwned>(&'static self, request: Request) -> Outcome<T> {
-        self.ask_with(request, &[])
+        self.ask_with(request, Payload::NONE)
     }
 
     pub(crate) fn query(&'static self, query: Query) -> Outcome<ByteBuf> {
@@ -143,7 +148,7 @@ impl Session {
     fn ask_with<T: DeserializeOwned>(
         &'static self,
         request: Request,
-        payload: &[u8],
+        payload: Payload,
     ) -> Outcome<T> {
         let (call, slot) = self.expect_answer(&mut lock(&self.schedule))?;
         self.lane.send(
@@ -151,7 +156,7 @@ impl Session {
                 call: Some(call),
                 request,
             },
-            Payload::Copied(payload),
+            payload,
         );
         self.await_answer(call, &slot)
     }

@@ -9,8 +9,8 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use ldgpu_link::lock;
-use ldgpu_opencl_protocol::{ContextId, Times, cl, settings};
-use rustc_hash::FxHashMap;
+use ldgpu_opencl_protocol::{ContextId, QueueId, Times, cl, settings};
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::time::ClockId;
 
 use super::Event;
@@ -20,6 +20,7 @@ pub(crate) struct Trace {
     /// For each context, the least that the host's clock has been ahead of the device's, in µs. A
     /// report arrives after its command ends, so this is the best estimate of their difference.
     offsets: Mutex<FxHashMap<ContextId, f64>>,
+    named: Mutex<FxHashSet<QueueId>>,
 }
 
 impl Default for Trace {
@@ -33,6 +34,7 @@ impl Default for Trace {
         Self {
             file: std::env::var_os(settings::TRACE).and_then(|folder| open(folder).ok()),
             offsets: Mutex::default(),
+            named: Mutex::default(),
         }
     }
 }
@@ -81,10 +83,12 @@ impl Trace {
         };
         // Linux numbers threads below this.
         let track = (queue.id.0 + (1 << 22)).to_string();
-        self.line(format_args!(
-            r#""ph":"M","name":"thread_name","tid":{track},"args":{{"name":"device queue {}"}}"#,
-            queue.id.0
-        ));
+        if lock(&self.named).insert(queue.id) {
+            self.line(format_args!(
+                r#""ph":"M","name":"thread_name","tid":{track},"args":{{"name":"device queue {}"}}"#,
+                queue.id.0
+            ));
+        }
         self.write(name, &track, start + *offset, end - start);
     }
 

@@ -3,12 +3,16 @@
 //! A provider can make the client touch a [`Region`] only while its command is pending, and only
 //! within its rows. Nothing else of the program's memory is reachable from the network.
 
+use std::io::Read;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use ldgpu_opencl_protocol::{Outcome, cl};
 use ldgpu_stream::Source;
 use rustix::mm::{self, MapFlags, ProtFlags};
+
+/// Shorter rows cost more to receive one by one than to copy twice.
+const SHORT_ROW: usize = 512;
 
 /// Adjacent bytes that belong to the program, or that this library has mapped for it.
 #[derive(Clone)]
@@ -184,6 +188,24 @@ impl Region {
         range: Range<usize>,
         mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
     ) -> Option<Result<(), E>> {
+        let row = self.layout.sides[0];
+        if row >= SHORT_ROW || range.len() <= row || range.end > self.bytes() {
+            return self.fill_rows(range, fill);
+        }
+        let mut packed = vec![0; range.len()];
+        let filled = fill(&mut packed);
+        let mut rest = packed.as_slice();
+        if filled.is_ok() {
+            self.fill_rows(range, |row| rest.read_exact(row))?.ok()?;
+        }
+        Some(filled)
+    }
+
+    fn fill_rows<E>(
+        &self,
+        range: Range<usize>,
+        mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
+    ) -> Option<Result<(), E>> {
         self.visit(range, |start, length| {
             // SAFETY: `visit` passes only addresses within the span, while it is the command's.
             fill(unsafe { std::slice::from_raw_parts_mut(start as *mut u8, length) })
@@ -200,16 +222,19 @@ impl Region {
             return None;
         }
         let [bytes, rows, _] = self.layout.sides;
+        let first = range.start.checked_div(bytes).unwrap_or(0);
+        let mut place = [range.start - first * bytes, first % rows, first / rows];
         while !range.is_empty() {
-            let (row, byte) = (range.start / bytes, range.start % bytes);
+            let [byte, row, slice] = place;
             let length = range.len().min(bytes - byte);
-            if let Err(error) = visit(
-                self.span.start + self.layout.offset([byte, row % rows, row / rows])?,
-                length,
-            ) {
+            if let Err(error) = visit(self.span.start + self.layout.offset(place)?, length) {
                 return Some(Err(error));
             }
             range.start += length;
+            place = match row + 1 {
+                next if next < rows => [0, next, slice],
+                _ => [0, 0, slice + 1],
+            };
         }
         Some(Ok(()))
     }
