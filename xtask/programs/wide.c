@@ -48,20 +48,31 @@ TIMED(image_write, CL(clEnqueueWriteImage(queue, image, 1, ORIGIN, (size_t[]){SI
 TIMED(image_read, CL(clEnqueueReadImage(queue, image, 1, ORIGIN, (size_t[]){SIDE, SIDE, 1}, 0, 0, host_in, NONE)))
 TIMED(image_tile, CL(clEnqueueReadImage(queue, image, 1, ORIGIN, (size_t[]){16, 16, 1}, 0, 0, host_in, NONE)))
 TIMED(rect_read, CL(clEnqueueReadBufferRect(queue, large, 1, ORIGIN, ORIGIN, (size_t[]){1024, BYTES / 1024, 1}, 2048, 0, 1536, 0, host_in, NONE)))
+TIMED(thin_read, CL(clEnqueueReadBufferRect(queue, large, 1, ORIGIN, ORIGIN, (size_t[]){16, BYTES / 64, 1}, 64, 0, 32, 0, host_in, NONE)))
+TIMED(create_512k, cl_mem made = new_buffer(512 << 10, host_out); launch(made, *host_out, 0, NULL); CL(clFinish(queue)); CL(clReleaseMemObject(made)))
 TIMED(read_256k, CL(clEnqueueReadBuffer(queue, large, 1, 0, 256 << 10, host_in, NONE)))
 TIMED(write_256k, CL(clEnqueueWriteBuffer(queue, large, 1, 0, 256 << 10, host_out, NONE)); CL(clFinish(queue)))
 TIMED(write_noise, CL(clEnqueueWriteBuffer(queue, large, 1, 0, 2 * BYTES, host_out, NONE)); CL(clFinish(queue)))
 TIMED(query, size_t size; CL(clGetKernelWorkGroupInfo(add, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size, NULL)))
 TIMED(cached_build, CL(clReleaseProgram(build(SOURCE))))
 
-static double write_sparse(void) {
-    memset(host_in, 0, 2 * BYTES);
-    for (size_t i = 0; i < BYTES / 2; i += 1 + host_out[i] % 99) host_in[i] = host_out[i];
+/* A write of data in which one word in fifty is not zero, or the read that brings it back. */
+static double sparse(size_t bytes, int reads) {
+    memset(host_in, 0, bytes);
+    for (size_t i = 0; i < bytes / 4; i += 1 + host_out[i] % 99) host_in[i] = host_out[i];
     double start = now();
-    CL(clEnqueueWriteBuffer(queue, large, CL_TRUE, 0, 2 * BYTES, host_in, NONE));
+    CL(clEnqueueWriteBuffer(queue, large, CL_TRUE, 0, bytes, host_in, NONE));
     CL(clFinish(queue));
+    if (!reads) return now() - start;
+    start = now();
+    CL(clEnqueueReadBuffer(queue, large, CL_TRUE, 0, bytes, host_in, NONE));
     return now() - start;
 }
+
+static double write_sparse(void) { return sparse(2 * BYTES, 0); }
+static double read_sparse(void) { return sparse(2 * BYTES, 1); }
+static double write_sparse_256k(void) { return sparse(256 << 10, 0); }
+static double read_sparse_256k(void) { return sparse(256 << 10, 1); }
 
 static double map(size_t bytes, cl_map_flags flags) {
     double start = now();
@@ -141,10 +152,12 @@ static double launch_p99(void) {
 #define CASE(name, bytes) {#name, name, bytes}
 static const struct { const char *name; double (*run)(void); size_t bytes; } WIDE[] = {
     CASE(overlap, 0), CASE(image_write, BYTES), CASE(image_read, BYTES), CASE(image_tile, 0),
-    CASE(rect_read, BYTES), CASE(read_256k, 0), CASE(write_256k, 0), CASE(map_read, BYTES),
+    CASE(rect_read, BYTES), CASE(thin_read, BYTES / 4), CASE(create_512k, 0),
+    CASE(read_256k, 0), CASE(write_256k, 0), CASE(map_read, BYTES),
     CASE(map_small, 0), CASE(svm_copy, BYTES), CASE(query, 0), CASE(cached_build, 0),
     CASE(callback, 0), CASE(threads, 0), CASE(beside_bulk, 0), CASE(launch_wait, 0), CASE(launch_p99, 0),
-    CASE(write_noise, 2 * BYTES), CASE(write_sparse, 2 * BYTES),
+    CASE(write_noise, 2 * BYTES), CASE(write_sparse, 2 * BYTES), CASE(read_sparse, 2 * BYTES),
+    CASE(write_sparse_256k, 256 << 10), CASE(read_sparse_256k, 256 << 10),
 };
 
 int main(int argc, char **argv) {

@@ -9,7 +9,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::link::Link;
+use super::link;
 use super::table::Table;
 use crate::conformance::PYOPENCL;
 use crate::install;
@@ -17,8 +17,11 @@ use crate::pool::{self, Driver, Environment, Pool};
 
 const SIDES: [&str; 4] = ["native", "peer", "direct", "relay"];
 const SMALL: &str = "launch_wait launch_read launch_burst solver_step temporaries timed_event";
-const WIDE: &str = "overlap image_write image_read image_tile rect_read read_256k write_256k map_read map_small \
-                    query cached_build callback beside_bulk threads svm_copy";
+const WIDE: &str = "overlap image_write image_read image_tile rect_read thin_read create_512k read_256k \
+                    write_256k map_read map_small query cached_build callback beside_bulk threads svm_copy";
+const TRANSFERS: &str = "write_noise write_sparse read_sparse write_sparse_256k read_sparse_256k";
+/// The time that a provider is given to start its next spare worker.
+const SPARE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -102,7 +105,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> Result<()> {
         bench.wide(&clbench, &wide)?;
     }
     if wanted(Part::Links) {
-        bench.links(&clbench, &wide)?;
+        bench.links(shell, &clbench, &wide)?;
     }
     if wanted(Part::Programs) {
         bench.programs(&python)?;
@@ -155,8 +158,7 @@ impl Bench {
                 figures
             }
             route => {
-                // The provider is starting its next spare worker.
-                thread::sleep(Duration::from_millis(500));
+                thread::sleep(SPARE);
                 work(self.pool.client().args(["run", "--route", route, "--"]))
             }
         }
@@ -210,45 +212,42 @@ impl Bench {
         Ok(())
     }
 
-    fn links(&self, clbench: &Path, wide: &Path) -> Result<()> {
+    fn links(&self, shell: &Shell, clbench: &Path, wide: &Path) -> Result<()> {
+        let (port, round_trip) = ("127.0.0.1:7000", Duration::from_millis(10));
+        let provider = [
+            "--listen",
+            port,
+            "--advertise",
+            &link::delayed(port, round_trip)?,
+        ];
+        let far = Pool::start(&self.ldgpu, &self.driver, &[], &provider)?;
+        let hub = link::delayed(far.address.clone().leak(), round_trip)?;
+        let cases = |command: &mut Command| output(command.arg(wide).args(TRANSFERS.split(' ')));
+        let small = |command: &mut Command| {
+            output(
+                command
+                    .arg(clbench)
+                    .args(["-s", "0.2"])
+                    .args(SMALL.split(' ')),
+            )
+        };
+        let from_afar = || {
+            thread::sleep(SPARE);
+            let mut run = far.client();
+            run.args(["run", "--route", "direct", "--"])
+                .env("LDGPU_HUB", &hub);
+            run
+        };
         let mut table = Table::default();
-        let far = Link {
-            round_trip: Duration::from_millis(10),
-            bytes_per_second: 1e10,
-        };
-        let narrow = Link {
-            round_trip: Duration::ZERO,
-            bytes_per_second: 125e6,
-        };
-        for (side, link, port) in [
-            ("10 ms away", far, "127.0.0.1:7000"),
-            ("at 1 Gbit/s", narrow, "127.0.0.1:7001"),
-        ] {
-            let provider = ["--listen", port, "--advertise", &link.to(port)?];
-            let pool = Pool::start(&self.ldgpu, &self.driver, &[], &provider)?;
-            let hub = link.to(pool.address.clone().leak())?;
-            let run = || {
-                thread::sleep(Duration::from_millis(500));
-                let mut run = pool.client();
-                run.args(["run", "--route", "direct", "--"])
-                    .env("LDGPU_HUB", &hub);
-                run
-            };
-            for _ in 0..self.rounds {
-                table.read(
-                    side,
-                    &output(
-                        run()
-                            .arg(clbench)
-                            .args(["-s", "0.2"])
-                            .args(SMALL.split(' ')),
-                    )?,
-                );
-                table.read(
-                    side,
-                    &output(run().arg(wide).args(["write_noise", "write_sparse"]))?,
-                );
-            }
+        for _ in 0..self.rounds {
+            let both = || Ok(self.on("direct", small)? + &self.on("direct", cases)?);
+            table.read("loopback", &both()?);
+            table.read(
+                "10 ms away",
+                &(small(&mut from_afar())? + &cases(&mut from_afar())?),
+            );
+            table.read("1 Gbit/s", &link::limited(shell, "1gbit", both)?);
+            table.read("100 Mbit/s", &link::limited(shell, "100mbit", both)?);
         }
         table.print("links");
         Ok(())
