@@ -118,10 +118,9 @@ pub enum Operation {
     /// Later commands of every queue wait for it.
     EarlyWrite(Area),
     /// Opens a transfer whose chunks are asked for on the bulk lanes. The command's event names it.
-    /// The client sends nothing that must follow it until it has completed.
-    BulkRead(Area),
+    BulkRead(Area, Followers),
     /// Likewise, for chunks that are sent on the bulk lanes.
-    BulkWrite(Area),
+    BulkWrite(Area, Followers),
     /// Copies one area to another of the same size.
     Copy(Area, Area),
     /// Fills an area with a pattern or a colour.
@@ -134,6 +133,15 @@ pub enum Operation {
     Barrier,
     /// Completes when all before it has, and has no times.
     Finish,
+}
+
+/// Which end makes later commands wait for a bulk transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Followers {
+    /// The client sends nothing that must follow it until it has completed.
+    Held,
+    /// The client goes on sending, and the worker takes no more commands until it has completed.
+    Sent,
 }
 
 /// A kernel's run, with all of its arguments.

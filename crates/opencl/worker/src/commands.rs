@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
-    Area, Argument, Command, Launch, Operation, Outcome, Place, Reply, Target, cl, require,
+    Area, Argument, Command, Followers, Launch, Operation, Outcome, Place, Reply, Target, cl,
+    require,
 };
 use ldgpu_stream::{Lost, Payload, Reader};
 
@@ -74,6 +75,11 @@ impl Session {
             .get(command.queue)
             .map_err(|code| Lost(format!("a queue could not be made (error {code})")))?
             .clone();
+        if let Some(leader) = objects.leader.take() {
+            self.dispatch(objects, false)?;
+            // A failure is reported in its place in the queue.
+            let _ = leader.outcome();
+        }
         let mut block = None;
         match &command.operation {
             Operation::Write(area) | Operation::EarlyWrite(area)
@@ -103,14 +109,17 @@ impl Session {
             defines: None,
         };
         let gathered = self.gather(&mut draft, command);
-        let outcome =
-            if let Operation::BulkRead(area) | Operation::BulkWrite(area) = &command.operation {
-                self.open_transfer(draft, command, area, gathered)?;
+        let outcome = match &command.operation {
+            Operation::BulkRead(area, followers) | Operation::BulkWrite(area, followers) => {
+                let transfer = self.open_transfer(draft, command, area, gathered)?;
+                objects.leader = (*followers == Followers::Sent).then_some(transfer);
                 Ok(())
-            } else {
+            }
+            _ => {
                 let entry = gathered.and_then(|()| draft.submit(command, block.transpose()?));
                 self.record(&queue, command, entry, asked)?
-            };
+            }
+        };
         objects.touch(&queue);
         self.throttle(objects, &queue)?;
         Ok(outcome)
@@ -267,7 +276,7 @@ impl Draft<'_> {
                 return Ok(Some(Entry::new(command.event, Wait::Queue)));
             }
             Operation::Marker => self.ready().marker()?,
-            Operation::BulkRead(_) | Operation::BulkWrite(_) => return Err(cl::CL_INVALID_VALUE),
+            Operation::BulkRead(..) | Operation::BulkWrite(..) => return Err(cl::CL_INVALID_VALUE),
         };
         let Some(event) = event else { return Ok(None) };
         if let Some(memory) = &self.defines {

@@ -15,6 +15,7 @@ use crate::driver::{self, Device, Event, Platform, Sampler, Spot, Staging};
 use crate::memory::{Memory, zeros};
 use crate::programs::{Function, Program};
 use crate::reports::Line;
+use crate::transfers::Transfer;
 
 pub(crate) type Devices = Vec<(DeviceId, Arc<Device>)>;
 
@@ -64,6 +65,8 @@ pub(crate) struct Objects {
     pub(crate) touched: Vec<Arc<Queue>>,
     /// The bytes of the memory objects that have been released since the last command.
     pub(crate) released: usize,
+    /// The transfer that the next command has to wait for.
+    pub(crate) leader: Option<Arc<Transfer>>,
 }
 
 impl Objects {

@@ -62,12 +62,12 @@ impl Session {
         command: &Command,
         area: &Area,
         gathered: Outcome,
-    ) -> Result<(), Lost> {
+    ) -> Result<Arc<Transfer>, Lost> {
         let id = command
             .event
             .filter(|_| area.chunks() > 0)
             .ok_or_else(|| Lost::violation("an empty transfer"))?;
-        let reads = matches!(command.operation, Operation::BulkRead(_));
+        let reads = matches!(command.operation, Operation::BulkRead(..));
         let site = gathered.and_then(|()| draft.site(area, !reads));
         draft
             .objects
@@ -96,15 +96,19 @@ impl Session {
         if let Some(memory) = draft.defines {
             memory.define(Contents::Arriving(transfer.clone()));
         }
-        lock(&self.transfers.open).insert(id, transfer);
+        lock(&self.transfers.open).insert(id, transfer.clone());
         self.transfers.opened.notify_all();
-        Ok(())
+        Ok(transfer)
     }
 
     pub(crate) fn serve_bulk(&'static self, lane: &Lane) -> Result<Infallible, Lost> {
-        let mut reader = lane.claim();
+        let (mut reader, mut last) = (lane.claim(), None);
         loop {
             let (chunk, length) = reader.receive::<Chunk>()?;
+            if last.replace(chunk.transfer) != Some(chunk.transfer) {
+                // The next transfer may wait long for the device, and only this thread sends.
+                lane.wait_until_sent()?;
+            }
             // A chunk can overtake the command that opens its transfer.
             let open = (self.transfers.opened)
                 .wait_while(lock(&self.transfers.open), |open| {
@@ -177,10 +181,11 @@ impl Session {
         };
         progress.add(route.unmap());
         let entry = Entry::new(Some(id), Wait::Ended(progress.outcome, progress.times));
+        // Its report has to be in line before that of any command which waits for it.
+        self.expect(&route.queue, entry);
         drop(progress);
         transfer.ended.notify_all();
         lock(&self.transfers.open).remove(&id);
-        self.expect(&route.queue, entry);
         if route.queue.line.claim() {
             self.drain_elsewhere(route.queue.clone())?;
         }

@@ -126,6 +126,12 @@ impl Lane {
             .map(drop)
     }
 
+    /// Blocks until the socket has taken all that has been appended.
+    pub fn wait_until_sent(&self) -> Result<(), Lost> {
+        let sent = |state: &State, _: &[u8]| state.outbox.unsent() == 0 && !state.is_blocked();
+        self.wait(&mut &mut [][..], Waiter::Writer, sent).map(drop)
+    }
+
     /// Becomes the reader, unless another thread is.
     pub fn try_claim(&self) -> Option<Reader<'_>> {
         let mut shared = lock(&self.shared);

@@ -209,9 +209,13 @@ impl Daemon {
         self.child.try_wait().unwrap().is_none()
     }
 
+    pub(crate) fn close_input(&mut self) {
+        self.child.stdin.take();
+    }
+
     /// Waits for it to exit by itself. Its standard input is closed first, if that is a pipe.
     pub(crate) fn wait(&mut self) -> ExitStatus {
-        self.child.stdin.take();
+        self.close_input();
         eventually("the process exits", || self.child.try_wait().unwrap())
     }
 

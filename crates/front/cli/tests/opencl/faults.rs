@@ -50,6 +50,12 @@ fn large_transfers_arrive_whole_across_resets() {
 }
 
 #[test]
+fn commands_keep_their_order_around_large_transfers() {
+    survives_resets("keeps_order", "direct", 0);
+    survives_resets("keeps_order", "relay", 60);
+}
+
+#[test]
 fn a_reset_while_a_program_starts_is_only_a_pause() {
     let (proxy, pool, _) = Proxy::in_pool("relay", &[]);
     for bytes in [0, 1500, 3000, 6000, 9000, 12_000, 15_000] {

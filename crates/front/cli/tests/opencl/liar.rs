@@ -120,7 +120,7 @@ fn tell(lie: &str, number: usize, lane: &Lane) -> Result<(), Lost> {
         };
         let Some(event) = command.event else { continue };
         let length = match (lie, command.operation) {
-            (_, Operation::BulkRead(_)) => continue,
+            (_, Operation::BulkRead(..)) => continue,
             ("too-long", _) => 32,
             ("no-bytes", _) => 0,
             _ => 16,

@@ -59,6 +59,17 @@ fn finishing_behind_a_reported_command_sends_nothing_more() {
 }
 
 #[test]
+fn commands_follow_large_writes_without_a_round_trip() {
+    let (proxy, _pool, run) = Proxy::in_pool("direct", &[]);
+    let mut program = start(&mut scenario(run, &["sends_ahead"]));
+    proxy.silence(true);
+    program.close_input();
+    program.wait_for("queued");
+    proxy.silence(false);
+    passes(program);
+}
+
+#[test]
 fn sparse_data_is_compressed_both_ways_on_a_slow_link() {
     for (route, kibibytes) in ROUTES.into_iter().zip(["256", "4096"]) {
         let (proxy, _pool, run) = Proxy::in_pool(route, &[]);

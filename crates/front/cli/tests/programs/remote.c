@@ -95,6 +95,70 @@ static void echoes_much(void) {
     }
 }
 
+/* Queues seeded mixes of small and large transfers, kernels and fills, over overlapping memory on both
+ * sides. After a wait for the last one alone, the host's memory must be as a model says. */
+static void keeps_order(void) {
+    enum { WORDS = 1 << 20 };
+    static uint32_t host[WORDS], host_model[WORDS], device_model[WORDS];
+    cl_kernel increment = build(INCREMENT, NULL);
+    cl_mem buffer = new_buffer(sizeof host, NULL);
+    SET(increment, 0, buffer);
+    for (uint32_t i = 0; i < WORDS; i++) host[i] = host_model[i] = i * 2654435761u;
+    say("ready");
+    for (int round = 0; round < 50 || !poll(&(struct pollfd){0, POLLIN}, 1, 0); round++) {
+        cl_event last = NULL;
+        for (int left = rand() % 8; left >= 0; left--) {
+            uint32_t words = (uint32_t[]){16, 1 << 15, 300000, 400000}[rand() % 4], value = rand();
+            size_t here = rand() % (WORDS - words), there = rand() % (WORDS - words);
+            cl_event before = last, *waits = before && rand() % 2 ? &before : NULL;
+#define AFTER waits != NULL, waits, &last
+            switch (rand() % 7) {
+            case 0: case 1:
+                CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 4 * there, 4 * words, host + here, AFTER));
+                memcpy(device_model + there, host_model + here, 4 * words);
+                break;
+            case 2: case 3:
+                CL(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 4 * there, 4 * words, host + here, AFTER));
+                memcpy(host_model + here, device_model + there, 4 * words);
+                break;
+            case 4:
+                launch(queue, increment, 1 << 19, waits, &last);
+                for (size_t i = 0; i < 1 << 19; i++) device_model[i]++;
+                break;
+            case 5:
+                CL(clEnqueueFillBuffer(queue, buffer, &value, 4, 4 * there, 4 * words, AFTER));
+                while (words--) device_model[there++] = value;
+                break;
+            default:
+                CL(clEnqueueMarkerWithWaitList(queue, AFTER));
+            }
+            if (before) CL(clReleaseEvent(before));
+        }
+        CL(round % 2 ? clFinish(queue) : clWaitForEvents(1, &last));
+        REQUIRE(!memcmp(host, host_model, sizeof host));
+        CL(clReleaseEvent(last));
+    }
+}
+
+/* Runs while the link is silent, so a command is submitted only if it needs no answer first. */
+static void sends_ahead(void) {
+    static uint32_t sent[1 << 19] = {41}, got[2][1 << 19];
+    cl_event reads[2];
+    cl_kernel increment = build(INCREMENT, NULL);
+    cl_mem buffer = new_buffer(sizeof sent, NULL);
+    SET(increment, 0, buffer);
+    pause_for_test("ready");
+    for (int i = 0; i < 3; i++) CL(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, sizeof sent, sent, NO_EVENTS));
+    launch(queue, increment, 1, NULL, NULL);
+    for (int i = 0; i < 2; i++) CL(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof sent, got[i], 0, NULL, &reads[i]));
+    EXPECT(status_of(reads[0]), CL_SUBMITTED);
+    /* The first read is behind a kernel, for which the worker must not be made to stop. */
+    EXPECT(status_of(reads[1]), CL_QUEUED);
+    say("queued");
+    CL(clFinish(queue));
+    EXPECT(got[0][0] + got[1][0], 84);
+}
+
 /* Writes and reads back 32 MiB, in transfers of `argument` KiB. One word in fifty is not zero. */
 static void echoes_sparse(void) {
     static uint32_t sent[1 << 20], got[1 << 20];
@@ -375,7 +439,8 @@ int main(int argc, char **argv) {
         SCENARIO(queues_are_independent), SCENARIO(floods), SCENARIO(is_lied_to),
         SCENARIO(passes_the_program_limit), SCENARIO(passes_the_object_limit), SCENARIO(holds_memory),
         SCENARIO(echoes_much), SCENARIO(exits_in_a_hurry), SCENARIO(loses_its_worker_unawaited),
-        SCENARIO(passes_the_limit_behind_a_user_event), SCENARIO(echoes_sparse), {0},
+        SCENARIO(passes_the_limit_behind_a_user_event), SCENARIO(echoes_sparse),
+        SCENARIO(keeps_order), SCENARIO(sends_ahead), {0},
     };
     /* Registered before the library is loaded, this runs after the library's own handler. */
     if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);

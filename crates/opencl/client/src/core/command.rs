@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use ldgpu_opencl_protocol::{Area, CHUNK, Operation, Outcome};
+use ldgpu_opencl_protocol::{Area, CHUNK, Followers, Operation, Outcome};
 
 use super::{Event, Job, Queue};
 use crate::host::Region;
@@ -63,7 +63,16 @@ pub(crate) enum Work {
 
 impl Work {
     pub(super) fn is_bulk(&self) -> bool {
-        matches!(self, Self::Read(_, region) | Self::Write(_, region) if region.bytes() > CHUNK)
+        self.bulk_bytes().is_some()
+    }
+
+    pub(super) fn bulk_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Read(_, region) | Self::Write(_, region) => {
+                Some(region.bytes()).filter(|bytes| *bytes > CHUNK)
+            }
+            _ => None,
+        }
     }
 
     /// Whether it leaves whole on the main lane.
@@ -84,14 +93,19 @@ impl Work {
     pub(super) fn into_operation(
         self,
         early: bool,
+        followers: Followers,
     ) -> Result<(Operation, Option<Arc<Region>>), Job> {
         let bulk = self.is_bulk();
         Ok(match self {
             Self::Host(job) => return Err(job),
             Self::Device(operation) => (operation, None),
-            Self::Read(area, region) if bulk => (Operation::BulkRead(area), Some(region)),
+            Self::Read(area, region) if bulk => {
+                (Operation::BulkRead(area, followers), Some(region))
+            }
             Self::Read(area, region) => (Operation::Read(area), Some(region)),
-            Self::Write(area, region) if bulk => (Operation::BulkWrite(area), Some(region)),
+            Self::Write(area, region) if bulk => {
+                (Operation::BulkWrite(area, followers), Some(region))
+            }
             Self::Write(area, region) if early => (Operation::EarlyWrite(area), Some(region)),
             Self::Write(area, region) => (Operation::Write(area), Some(region)),
         })

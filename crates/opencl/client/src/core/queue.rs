@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use ldgpu_link::lock;
-use ldgpu_opencl_protocol::{EventId, Operation, Outcome, QueueId, Request, cl, require};
+use ldgpu_opencl_protocol::{
+    EventId, Followers, Operation, Outcome, QueueId, Request, cl, require,
+};
 use ldgpu_stream::Payload;
 
 use super::command::{Command, Stage};
@@ -19,6 +21,8 @@ use crate::host::{self, Process};
 const HELD_LIMIT: usize = 1 << 14;
 /// Behind a user event it cannot wait, and past this many its commands are refused.
 const GATED_LIMIT: usize = 1 << 18;
+/// A worker may be made to wait for this many bytes of bulk transfers, and answers nothing meanwhile.
+const LEAD_LIMIT: usize = 64 << 20;
 
 #[repr(C)]
 pub(crate) struct Queue {
@@ -49,6 +53,10 @@ pub(super) struct Line {
     settled: u64,
     /// The last one whose progress the program could observe.
     visible: u64,
+    /// The last one that may keep the device for any length of time.
+    computing: u64,
+    /// The bytes of the unsettled transfers whose followers have been sent.
+    leading: usize,
     /// The last one that the program has waited for.
     pub(super) awaited: u64,
 }
@@ -60,8 +68,11 @@ pub(crate) struct Queued {
 }
 
 impl Line {
-    pub(super) fn issue(&mut self, visible: bool) -> u64 {
+    pub(super) fn issue(&mut self, operation: &Operation, visible: bool) -> u64 {
         self.issued += 1;
+        if let Operation::Launch(_) = operation {
+            self.computing = self.issued;
+        }
         if visible {
             self.visible = self.issued;
         }
@@ -282,6 +293,34 @@ impl Queue {
             waits,
             keep: std::mem::take(&mut order.keep),
             ..Command::new(self.clone(), work)
+        }
+    }
+
+    /// Whether no other queue could be held up by this one's commands.
+    pub(super) fn is_alone(&self) -> bool {
+        self.in_order && self.context.session.queues.load(Ordering::Relaxed) == 1
+    }
+
+    /// Sending what follows a bulk transfer saves a round trip, but stops the worker until that
+    /// transfer has ended. So it is done only where the stop is short.
+    pub(super) fn followers(self: &Arc<Self>, bytes: usize, waits: &[Arc<Event>]) -> Followers {
+        let is_own = |wait: &Arc<Event>| {
+            wait.queue
+                .as_ref()
+                .is_some_and(|queue| Arc::ptr_eq(queue, self))
+        };
+        let free = self.is_alone()
+            && waits
+                .iter()
+                .all(|wait| wait.status() <= cl::CL_COMPLETE || is_own(wait));
+        let mut line = lock(&self.line);
+        let leading = bytes.saturating_add(if line.is_settled() { 0 } else { line.leading });
+        let leads = free && line.settled >= line.computing && leading <= LEAD_LIMIT;
+        line.leading = if leads { leading } else { 0 };
+        if leads {
+            Followers::Sent
+        } else {
+            Followers::Held
         }
     }
 

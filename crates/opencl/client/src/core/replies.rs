@@ -38,9 +38,12 @@ impl Session {
                             Lost::violation("it sent bytes that were not asked for")
                         })??;
                     }
-                    self.update(|schedule| {
+                    let landing = self.update(|schedule| {
                         schedule.reported(self, id, (status, times), length > 0)
                     })?;
+                    if let Some(landing) = landing {
+                        landing.wait();
+                    }
                 }
                 (Reply::Answer(call, answer), 0) => {
                     self.update(|schedule| schedule.answer(call, answer));

@@ -2,7 +2,8 @@
 //!
 //! A command is held here while it depends on anything that only the host can bring about: a user
 //! event, a native kernel, a bulk transfer, or a read that has yet to fill its source. So the worker
-//! never waits for the client, and flow control cannot deadlock.
+//! never waits for a later message, and flow control cannot deadlock. The exception is a short bulk
+//! transfer in a program's only queue, whose chunks are on their way before any command that follows it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -10,15 +11,15 @@ use std::sync::atomic::Ordering;
 
 use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{
-    self as protocol, Area, ByteBuf, CHUNK, CallId, Envelope, EventId, Operation, Outcome, QueueId,
-    Request, Times, cl,
+    self as protocol, Area, ByteBuf, CHUNK, CallId, Envelope, EventId, Followers, Operation,
+    Outcome, QueueId, Request, Times, cl,
 };
 use ldgpu_stream::{Lost, Payload};
 use rustc_hash::FxHashMap;
 
 use super::command::{Command, Keep, Stage};
 use super::session::{LOST, Slot};
-use super::sleepers::Sleepers;
+use super::sleepers::{Alarm, Sleepers};
 use super::{Event, Job, Queue, Session, Work};
 use crate::host::Region;
 
@@ -91,7 +92,7 @@ impl Schedule {
         mut command: Command,
         call: Option<CallId>,
     ) -> bool {
-        if let Some(blocker) = self.gate(session, &mut command) {
+        if let Some(blocker) = self.gate(&mut command) {
             self.park(blocker, command);
             return true;
         }
@@ -112,7 +113,10 @@ impl Schedule {
             self.refuse(&queue, event, cause);
             return true;
         }
-        let (operation, mut region) = match work.into_operation(early) {
+        let followers = work
+            .bulk_bytes()
+            .map_or(Followers::Sent, |bytes| queue.followers(bytes, &waits));
+        let (operation, mut region) = match work.into_operation(early, followers) {
             Ok(parts) => parts,
             Err(job) => {
                 run_on_host(&queue, job, event, keep);
@@ -135,11 +139,11 @@ impl Schedule {
         };
         let (read, chunks) = match operation {
             Operation::Read(area) => (Some((area, 0)), None),
-            Operation::BulkRead(area) => (Some((area, area.chunks())), Some((area, None))),
-            Operation::BulkWrite(area) => (None, Some((area, region.as_ref()))),
+            Operation::BulkRead(area, _) => (Some((area, area.chunks())), Some((area, None))),
+            Operation::BulkWrite(area, _) => (None, Some((area, region.as_ref()))),
             _ => (None, None),
         };
-        let sequence = lock(&queue.line).issue(visible);
+        let sequence = lock(&queue.line).issue(&operation, visible);
         let settles = queue.in_order || matches!(operation, Operation::Finish);
         let pending = waits.iter().filter(|wait| wait.status() > 0);
         let request = Request::Enqueue(protocol::Command {
@@ -150,11 +154,12 @@ impl Schedule {
         });
         let has_room = session.lane.send(&Envelope { call, request }, payload);
         let Some(event) = event else { return has_room };
-        event.submitted(sequence, chunks.is_none());
+        event.submitted(sequence, followers == Followers::Sent);
         if let Some((area, source)) = chunks {
             session.lane.flush();
             session.start_chunks(event.id, &area, source);
-        } else {
+        }
+        if followers == Followers::Sent {
             self.pass(&event);
         }
         self.add_flight(Flight {
@@ -181,10 +186,12 @@ impl Schedule {
 
     /// A bulk transfer occupies its lanes from the moment it leaves. Where another could be held up
     /// behind it, it stays here until the device is ready for it.
-    fn gate(&mut self, session: &Session, command: &mut Command) -> Option<(EventId, Stage)> {
+    fn gate(&mut self, command: &mut Command) -> Option<(EventId, Stage)> {
         let queue = &command.queue;
-        let alone = || queue.in_order && session.queues.load(Ordering::Relaxed) == 1;
-        if !command.work.is_bulk() || alone() || std::mem::replace(&mut command.gated, true) {
+        if !command.work.is_bulk()
+            || queue.is_alone()
+            || std::mem::replace(&mut command.gated, true)
+        {
             return None;
         }
         let busy = queue.in_order && !lock(&queue.line).is_settled();
@@ -226,13 +233,15 @@ impl Schedule {
         Some((flight.read?.0, flight.region.clone()?))
     }
 
+    /// Returns what to wait for before acting on another report: a read whose followers have been
+    /// sent must land before they end.
     pub(super) fn reported(
         &mut self,
         session: &'static Session,
         id: EventId,
         report: Report,
         with_bytes: bool,
-    ) -> Result<(), Lost> {
+    ) -> Result<Option<Alarm>, Lost> {
         let flight = self
             .flights
             .get_mut(&id)
@@ -245,8 +254,9 @@ impl Schedule {
             return Err(Lost::violation("a read without its bytes"));
         }
         flight.report = Some(report);
-        self.land_if_whole(session, id);
-        Ok(())
+        let followed = flight.event.has_reached(Stage::Passed);
+        let landed = self.land_if_whole(session, id);
+        Ok((followed && !landed).then(|| self.sleepers.alarm(id.0)))
     }
 
     /// Counts a chunk. Returns whether that completed its read.

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-type Alarm = Arc<OnceLock<()>>;
+pub(super) type Alarm = Arc<OnceLock<()>>;
 
 #[derive(Default)]
 pub(super) struct Sleepers {

@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     match request {
         Request::Enqueue(command) => {
-            if let Operation::BulkRead(area) | Operation::BulkWrite(area) = command.operation
+            if let Operation::BulkRead(area, _) | Operation::BulkWrite(area, _) = command.operation
                 && let Ok(Chunk { index, .. }) = postcard::from_bytes(rest)
                 && let Some((chunk, range)) = area.chunk(index)
             {
