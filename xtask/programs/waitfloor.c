@@ -1,18 +1,23 @@
-/* The limit for clbench's small cases on these cores. Each runs natively in a server, for one byte
- * each way over bare TCP: no TLS, no protocol and no arguments. Both ends poll, as ldgpu's do.
+/* The limit for clbench's small cases on these cores. Each runs natively in a server, for its data and
+ * one byte each way over bare TCP: no TLS, no protocol and no arguments. Both ends poll, as ldgpu's do.
  *
  *   waitfloor [relay]    With `relay`, a third process that sleeps passes the bytes on.
  */
-#define main clbench_main
-#include "../../crates/front/cli/tests/programs/clbench.c"
-#undef main
+#include "cases.h"
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sched.h>
 
+#define CASE(name, bytes) {#name, name, bytes}
+static const struct { const char *name; double (*run)(void); size_t bytes; } SMALL[] = {
+    CASE(launch_wait, 0), CASE(launch_read, 0), CASE(launch_burst, 0), CASE(solver_step, 4 * SMALL_WORDS),
+    CASE(temporaries, 40 * SMALL_WORDS), CASE(timed_event, 0), CASE(fresh_write, FRESH_BYTES),
+};
+
 static int wire;
-static char chosen;
+/* The first byte is the number of the case. */
+static unsigned char message[64 << 10];
 
 /* Forks, with a connection between the two processes in `wire`. */
 static int fork_connected(void) {
@@ -28,10 +33,10 @@ static int fork_connected(void) {
     return child;
 }
 
-/* Returns false once the other end has gone. */
-static int await_byte(char *byte) {
+/* Returns how many bytes have come, which is none once the other end has gone. */
+static size_t await_bytes(size_t from) {
     ssize_t length;
-    while ((length = recv(wire, byte, 1, MSG_DONTWAIT)) < 0) sched_yield();
+    while ((length = recv(wire, message + from, sizeof message - from, MSG_DONTWAIT)) < 0) sched_yield();
     return length;
 }
 
@@ -41,9 +46,10 @@ static void serve(void) {
     total = new_buffer(sizeof blank, blank);
     zeros = new_buffer(sizeof blank, blank);
     input = new_buffer(sizeof blank, blank);
-    while (await_byte(&chosen)) {
-        CASES[(int)chosen].run();
-        REQUIRE(write(wire, &chosen, 1) == 1);
+    for (size_t got; (got = await_bytes(0));) {
+        while (got <= SMALL[*message].bytes) got += await_bytes(got);
+        SMALL[*message].run();
+        REQUIRE(write(wire, message, 1) == 1);
     }
     exit(0);
 }
@@ -51,15 +57,16 @@ static void serve(void) {
 static void relay(int near, int far) {
     for (struct pollfd ends[] = {{near, POLLIN}, {far, POLLIN}}; poll(ends, 2, -1) > 0;) {
         int from = !ends[0].revents;
-        if (read(ends[from].fd, &chosen, 1) < 1) break;
-        REQUIRE(write(ends[!from].fd, &chosen, 1) == 1);
+        ssize_t length = read(ends[from].fd, message, sizeof message);
+        if (length < 1) break;
+        REQUIRE(write(ends[!from].fd, message, length) == length);
     }
     exit(0);
 }
 
 static double call(void) {
     double start = now();
-    REQUIRE(write(wire, &chosen, 1) == 1 && await_byte(&chosen));
+    REQUIRE(write(wire, message, 1 + SMALL[*message].bytes) > 0 && await_bytes(0));
     return now() - start;
 }
 
@@ -70,13 +77,13 @@ int main(int argc, char **argv) {
         if (argc > 1 && fork_connected()) relay(near, wire);
         serve();
     }
-    for (; !CASES[(int)chosen].bulk; chosen++) {
+    for (; *message < COUNT(SMALL); ++*message) {
         size_t n = 0;
         call();
         for (double end = now() + 0.3; n < MAX_SAMPLES && now() < end;) samples[n++] = call();
         qsort(samples, n, sizeof *samples, ascending);
-        double each = samples[n / 2] / (CASES[(int)chosen].run == launch_burst ? BURST : 1);
-        printf("%s %.2f us\n", CASES[(int)chosen].name, each * 1e6);
+        double each = samples[n / 2] / (SMALL[*message].run == launch_burst ? BURST : 1);
+        printf("%s %.2f us\n", SMALL[*message].name, each * 1e6);
     }
     return 0;
 }

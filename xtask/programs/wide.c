@@ -1,7 +1,5 @@
 /* Times what clbench.c leaves out, with its helpers and in its format: wide [CASE...] */
-#define main clbench_main
-#include "../../crates/front/cli/tests/programs/clbench.c"
-#undef main
+#include "cases.h"
 #include <pthread.h>
 #include <semaphore.h>
 
@@ -55,6 +53,16 @@ TIMED(write_256k, CL(clEnqueueWriteBuffer(queue, large, 1, 0, 256 << 10, host_ou
 TIMED(write_noise, CL(clEnqueueWriteBuffer(queue, large, 1, 0, 2 * BYTES, host_out, NONE)); CL(clFinish(queue)))
 TIMED(query, size_t size; CL(clGetKernelWorkGroupInfo(add, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size, NULL)))
 TIMED(cached_build, CL(clReleaseProgram(build(SOURCE))))
+
+/* Three uploads of 2 MiB, a launch and a download, with one wait. */
+static double frame(void) {
+    enum { PLANE = 2 << 20 };
+    double start = now();
+    for (int i = 0; i < 3; i++) CL(clEnqueueWriteBuffer(queue, large, CL_FALSE, i * PLANE, PLANE, host_out, NONE));
+    launch(zeros, 0, 1, NULL);
+    CL(clEnqueueReadBuffer(queue, large, CL_TRUE, 0, PLANE, host_in, NONE));
+    return now() - start;
+}
 
 /* A write of data in which one word in fifty is not zero, or the read that brings it back. */
 static double sparse(size_t bytes, int reads) {
@@ -113,6 +121,16 @@ static double callback(void) {
 
 struct lane { cl_command_queue queue; cl_kernel kernel; } lanes[THREADS];
 
+/* The cases before the first call run as a program with one queue. */
+static void open_lanes(void) {
+    static uint32_t blank[SMALL_WORDS];
+    for (int i = 0; i < THREADS && !lanes[i].queue; i++) {
+        cl_mem own = new_buffer(sizeof blank, blank);
+        lanes[i] = (struct lane){clCreateCommandQueue(context, device, 0, &error), clCreateKernel(program, "add", &error)};
+        for (int index = 0; index < 3; index++) CL(clSetKernelArg(lanes[i].kernel, index, index < 2 ? sizeof own : 4, &own));
+    }
+}
+
 static void *launch_alone(void *lane) {
     struct lane *own = lane;
     for (int i = 0; i < 100; i++) {
@@ -125,6 +143,7 @@ static void *launch_alone(void *lane) {
 /* For each launch and wait, with four threads on four queues. */
 static double threads(void) {
     pthread_t running[THREADS];
+    open_lanes();
     double start = now();
     for (int i = 0; i < THREADS; i++) pthread_create(&running[i], NULL, launch_alone, &lanes[i]);
     for (int i = 0; i < THREADS; i++) pthread_join(running[i], NULL);
@@ -133,6 +152,7 @@ static double threads(void) {
 
 /* One launch and wait, while another queue uploads. */
 static double beside_bulk(void) {
+    open_lanes();
     CL(clEnqueueWriteBuffer(lanes[0].queue, large, CL_FALSE, 0, 2 * BYTES, host_out, NONE));
     CL(clFlush(lanes[0].queue));
     usleep(1000);
@@ -154,7 +174,8 @@ static const struct { const char *name; double (*run)(void); size_t bytes; } WID
     CASE(overlap, 0), CASE(image_write, BYTES), CASE(image_read, BYTES), CASE(image_tile, 0),
     CASE(rect_read, BYTES), CASE(thin_read, BYTES / 4), CASE(create_512k, 0),
     CASE(read_256k, 0), CASE(write_256k, 0), CASE(map_read, BYTES),
-    CASE(map_small, 0), CASE(svm_copy, BYTES), CASE(query, 0), CASE(cached_build, 0),
+    CASE(map_small, 0), CASE(frame, 0), CASE(fresh_write, 0),
+    CASE(svm_copy, BYTES), CASE(query, 0), CASE(cached_build, 0),
     CASE(callback, 0), CASE(threads, 0), CASE(beside_bulk, 0), CASE(launch_wait, 0), CASE(launch_p99, 0),
     CASE(write_noise, 2 * BYTES), CASE(write_sparse, 2 * BYTES), CASE(read_sparse, 2 * BYTES),
     CASE(write_sparse_256k, 256 << 10), CASE(read_sparse_256k, 256 << 10),
@@ -174,11 +195,6 @@ int main(int argc, char **argv) {
     image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8},
                           &(cl_image_desc){CL_MEM_OBJECT_IMAGE2D, SIDE, SIDE}, NULL, &error);
     CL(clGetKernelInfo(add, CL_KERNEL_PROGRAM, sizeof program, &program, NULL));
-    for (int i = 0; i < THREADS; i++) {
-        cl_mem own = new_buffer(sizeof blank, blank);
-        lanes[i] = (struct lane){clCreateCommandQueue(context, device, 0, &error), clCreateKernel(program, "add", &error)};
-        for (int index = 0; index < 3; index++) CL(clSetKernelArg(lanes[i].kernel, index, index < 2 ? sizeof own : 4, &own));
-    }
     for (int a = 1; a < argc; a++) {
         if (!strcmp(argv[a], "idle")) fflush(stdout), getchar();
         for (size_t i = 0; i < COUNT(WIDE); i++) {

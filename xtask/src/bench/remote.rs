@@ -18,8 +18,10 @@ use crate::pool::{self, Driver, Environment, Pool};
 const SIDES: [&str; 4] = ["native", "peer", "direct", "relay"];
 const SMALL: &str = "launch_wait launch_read launch_burst solver_step temporaries timed_event";
 const WIDE: &str = "overlap image_write image_read image_tile rect_read thin_read create_512k read_256k \
-                    write_256k map_read map_small query cached_build callback beside_bulk threads svm_copy";
-const TRANSFERS: &str = "write_noise write_sparse read_sparse write_sparse_256k read_sparse_256k";
+                    write_256k map_read map_small frame fresh_write svm_copy query cached_build \
+                    callback beside_bulk threads";
+const TRANSFERS: &str =
+    "frame write_noise write_sparse read_sparse write_sparse_256k read_sparse_256k";
 /// The time that a provider is given to start its next spare worker.
 const SPARE: Duration = Duration::from_millis(500);
 
