@@ -1,20 +1,27 @@
-//! The worker's paths for GPUs, on a CPU device that `pretend.c` disguises as one.
+//! The paths for GPUs and their hosts, on a CPU device that `pretend.c` disguises as one and on the
+//! cores that `cores.c` makes up.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::harness::*;
 use crate::support::*;
 
-fn disguised(faulting: bool) -> Pool {
-    let mut pool = Pool::new(&[]);
-    let layer = pool.home("layer").join("pretend.so");
-    std::fs::create_dir(pool.home("layer")).unwrap();
+fn shared_object(pool: &Pool, name: &str) -> PathBuf {
+    let object = pool.home(name).join("object.so");
+    std::fs::create_dir(pool.home(name)).unwrap();
     succeed(
         Command::new("cc")
             .args(["-shared", "-fPIC", "-o"])
-            .arg(&layer)
-            .arg(source("pretend")),
+            .arg(&object)
+            .arg(source(name)),
     );
+    object
+}
+
+fn disguised(faulting: bool) -> Pool {
+    let mut pool = Pool::new(&[]);
+    let layer = shared_object(&pool, "pretend");
     let mut provider = pool.provider_command("gpu");
     provider
         .env("OPENCL_LAYERS", layer)
@@ -44,4 +51,23 @@ fn a_faulted_kernel_fails_although_the_driver_marks_it_complete() {
         output.contains("a command failed on gpu with error -5"),
         "{output}"
     );
+}
+
+#[test]
+fn transfers_keep_their_order_over_several_lanes() {
+    for as_gpu in [false, true] {
+        let mut pool = Pool::new(&[]);
+        let cores = shared_object(&pool, "cores");
+        let mut provider = pool.provider_command("gpu");
+        provider
+            .args(["--pass-env", "LD_PRELOAD", "--allow"])
+            .arg(&cores)
+            .env("LD_PRELOAD", &cores)
+            .envs(as_gpu.then(|| ("OPENCL_LAYERS", shared_object(&pool, "pretend"))));
+        pool.provider = Some(Daemon::provider(&mut provider));
+        let mut run = pool.run(&["--stats"]);
+        run.env("LD_PRELOAD", &cores);
+        let output = passes(Daemon::start(&mut scenario(run, &["keeps_order"])));
+        assert!(statistic(&output, "connections") >= 5, "{output}");
+    }
 }

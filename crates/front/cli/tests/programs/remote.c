@@ -98,7 +98,7 @@ static void echoes_much(void) {
 /* Queues seeded mixes of small and large transfers, kernels and fills, over overlapping memory on both
  * sides. After a wait for the last one alone, the host's memory must be as a model says. */
 static void keeps_order(void) {
-    enum { WORDS = 1 << 20 };
+    enum { WORDS = 3 << 19 };
     static uint32_t host[WORDS], host_model[WORDS], device_model[WORDS];
     cl_kernel increment = build(INCREMENT, NULL);
     cl_mem buffer = new_buffer(sizeof host, NULL);
@@ -108,7 +108,7 @@ static void keeps_order(void) {
     for (int round = 0; round < 50 || !poll(&(struct pollfd){0, POLLIN}, 1, 0); round++) {
         cl_event last = NULL;
         for (int left = rand() % 8; left >= 0; left--) {
-            uint32_t words = (uint32_t[]){16, 1 << 15, 300000, 400000}[rand() % 4], value = rand();
+            uint32_t words = (uint32_t[]){16, 1 << 15, 300000, 1200000}[rand() % 4], value = rand();
             size_t here = rand() % (WORDS - words), there = rand() % (WORDS - words);
             cl_event before = last, *waits = before && rand() % 2 ? &before : NULL;
 #define AFTER waits != NULL, waits, &last
