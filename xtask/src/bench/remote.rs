@@ -17,11 +17,14 @@ use crate::pool::{self, Driver, Environment, Pool};
 
 const SIDES: [&str; 4] = ["native", "peer", "direct", "relay"];
 const SMALL: &str = "launch_wait launch_read launch_burst solver_step temporaries timed_event";
+/// The peer has no SVM, and its run ends there.
 const WIDE: &str = "overlap image_write image_read image_tile rect_read thin_read create_512k read_256k \
-                    write_256k map_read map_small frame fresh_write svm_copy query cached_build \
-                    callback beside_bulk threads";
+                    write_256k map_read map_small frame fresh_write query cached_build \
+                    callback beside_bulk threads svm_copy";
 const TRANSFERS: &str =
     "frame write_noise write_sparse read_sparse write_sparse_256k read_sparse_256k";
+/// Under load about one wait in a hundred loses a time slice, so one run's 99th percentile is anything.
+const LOADED_RUNS: usize = 8;
 /// The time that a provider is given to start its next spare worker.
 const SPARE: Duration = Duration::from_millis(500);
 
@@ -179,9 +182,7 @@ impl Bench {
                 let limits = self.on("native", |local| output(local.arg(waitfloor).args(relay)))?;
                 wait_limits.read(side, &limits);
             }
-            self.on(side, |command| {
-                output(command.arg(clbench).args(["-s", "0.3"]))
-            })
+            self.on(side, |command| output(command.arg(clbench)))
         })?;
         table.print("clbench");
         wait_limits.print("limit behind bare TCP");
@@ -365,7 +366,7 @@ impl Bench {
         ]
         .into_iter()
         .cycle()
-        .take(2 * self.rounds)
+        .take(2 * LOADED_RUNS * self.rounds)
         {
             let figures = output(
                 pool.client()
