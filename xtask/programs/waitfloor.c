@@ -3,11 +3,17 @@
  *
  *   waitfloor [relay]    With `relay`, a third process that sleeps passes the bytes on.
  */
+#define _GNU_SOURCE
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <sched.h>
+/* A worker gives way to the driver's threads before it waits for them. */
+#define clFinish(queue) (sched_yield(), clFinish(queue))
+#define clWaitForEvents(count, events) (sched_yield(), clWaitForEvents(count, events))
 #include "cases.h"
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sched.h>
 
 #define CASE(name, bytes) {#name, name, bytes}
 static const struct { const char *name; double (*run)(void); size_t bytes; } SMALL[] = {
@@ -42,7 +48,10 @@ static size_t await_bytes(size_t from) {
 
 static void serve(void) {
     static uint32_t blank[SMALL_WORDS];
+    /* The driver's threads are batch threads, as in a worker. */
+    REQUIRE(!sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}));
     open_device("");
+    REQUIRE(!sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}));
     total = new_buffer(sizeof blank, blank);
     zeros = new_buffer(sizeof blank, blank);
     input = new_buffer(sizeof blank, blank);

@@ -38,6 +38,8 @@ pub struct Settings {
     pub platform: usize,
     /// The devices' positions within the platform.
     pub devices: Vec<usize>,
+    /// Every device is a CPU, so the driver's threads share the worker's cores.
+    pub on_cpu: bool,
     /// How long a client may be without a connection.
     pub grace: Duration,
     /// The most bytes of device memory that the session may hold.
@@ -65,17 +67,10 @@ pub enum Error {
 pub fn serve(settings: Settings) -> Result<Infallible, Error> {
     let acceptor = Acceptor::inherited()?;
     let output = output::Output::capture()?;
-    let platforms = driver::platforms().map_err(Error::NoLoader)?;
-    let platform = platforms
-        .into_iter()
-        .nth(settings.platform)
-        .ok_or(Error::DevicesChanged)?;
-    let devices: Vec<_> = (describe::devices(&platform).into_iter().enumerate())
-        .filter_map(|(position, device)| settings.devices.contains(&position).then_some(device))
-        .collect();
-    if devices.len() != settings.devices.len() {
-        return Err(Error::DevicesChanged);
-    }
+    let (platform, devices) = match settings.on_cpu {
+        true => driver::with_batch_threads(|| load(&settings)),
+        false => load(&settings),
+    }?;
     // Compilers search the working folder, and the client's headers are laid out beneath it.
     let folder = tempfile::tempdir()?;
     std::env::set_current_dir(&folder)?;
@@ -106,4 +101,19 @@ pub fn serve(settings: Settings) -> Result<Infallible, Error> {
     };
     eprintln!("ldgpu: the session was ended: {complaint}");
     driver::exit(1)
+}
+
+fn load(settings: &Settings) -> Result<(driver::Platform, Vec<driver::Device>), Error> {
+    let platforms = driver::platforms().map_err(Error::NoLoader)?;
+    let platform = platforms
+        .into_iter()
+        .nth(settings.platform)
+        .ok_or(Error::DevicesChanged)?;
+    let devices: Vec<_> = (describe::devices(&platform).into_iter().enumerate())
+        .filter_map(|(position, device)| settings.devices.contains(&position).then_some(device))
+        .collect();
+    if devices.len() != settings.devices.len() {
+        return Err(Error::DevicesChanged);
+    }
+    Ok((platform, devices))
 }

@@ -103,7 +103,8 @@ impl Session {
                     break queue;
                 }
             };
-            drop(reader);
+            // A driver's own threads end a short command sooner when they have nobody to wake.
+            reader.give_way();
             self.drain(&queue)?;
         }
     }

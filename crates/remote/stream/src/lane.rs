@@ -381,6 +381,15 @@ impl Reader<'_> {
         lock(&self.lane.shared).quiet = true;
     }
 
+    /// Gives up the lane, and for a moment the core too, unless other programs would take that.
+    pub fn give_way(self) {
+        let pays = lock(&self.lane.shared).spin.pays(Instant::now());
+        drop(self);
+        if pays {
+            std::thread::yield_now();
+        }
+    }
+
     /// Whether input has already been taken off the socket.
     pub fn has_input(&mut self) -> bool {
         let mut shared = lock(&self.lane.shared);

@@ -28,8 +28,16 @@ impl Spin {
     pub(crate) fn begin(&mut self, now: Instant) -> Option<Instant> {
         let skipped = self.skip > 0;
         self.skip -= u32::from(skipped);
-        let resting = self.rest.is_some_and(|(until, _)| now < until);
-        (*ALLOWED && !skipped && !resting).then(|| now + BUDGET)
+        (!skipped && self.is_allowed(now)).then(|| now + BUDGET)
+    }
+
+    /// Whether the last spin was answered, and found the cores free.
+    pub(crate) fn pays(&self, now: Instant) -> bool {
+        self.misses == 0 && self.is_allowed(now)
+    }
+
+    fn is_allowed(&self, now: Instant) -> bool {
+        *ALLOWED && self.rest.is_none_or(|(until, _)| now >= until)
     }
 
     pub(crate) fn end(&mut self, deadline: Instant, now: Instant, answered: bool) {

@@ -64,6 +64,8 @@ pub(crate) enum Command {
     OpenclWorker {
         #[command(flatten)]
         limits: WorkerLimits,
+        #[arg(long)]
+        on_cpu: bool,
         platform: usize,
         devices: Vec<usize>,
     },
@@ -79,12 +81,14 @@ impl Command {
                         grace,
                         memory_limit,
                     },
+                on_cpu,
                 platform,
                 devices,
             } => {
                 ldgpu_opencl_worker::serve(Settings {
                     platform,
                     devices,
+                    on_cpu,
                     grace,
                     memory_limit,
                 })?;

@@ -58,6 +58,8 @@ pub(crate) fn describe(wanted: Option<&str>, limits: &WorkerLimits) -> Result<Ve
             }
         }
         if !devices.is_empty() {
+            let on_cpu = devices.iter().all(|device| device.kind == "CPU");
+            worker_arguments.extend(on_cpu.then(|| "--on-cpu".to_owned()));
             let name = description.facts.text(cl::CL_PLATFORM_NAME);
             described.push(Described {
                 platform: Platform {

@@ -71,3 +71,23 @@ fn transfers_keep_their_order_over_several_lanes() {
         assert!(statistic(&output, "connections") >= 5, "{output}");
     }
 }
+
+#[test]
+fn only_the_driver_of_a_cpu_gets_batch_threads() {
+    for (pool, on_cpu) in [(Pool::with_provider(), true), (disguised(false), false)] {
+        let program = start(&mut scenario(pool.run(&[]), &["holds"]));
+        let worker = worker(&pool);
+        let is_batch = |thread: PathBuf| {
+            let stat = std::fs::read_to_string(thread.join("stat")).unwrap_or_default();
+            // The 41st field is the policy, and the name before it may hold spaces.
+            stat.rsplit(')').next().unwrap().split(' ').nth(39) == Some("3")
+        };
+        let mut threads = std::fs::read_dir(format!("/proc/{worker}/task")).unwrap();
+        assert_eq!(
+            threads.any(|thread| is_batch(thread.unwrap().path())),
+            on_cpu
+        );
+        assert!(!is_batch(format!("/proc/{worker}").into()));
+        passes(program);
+    }
+}

@@ -209,6 +209,24 @@ pub(crate) fn flush_output() {
     unsafe { libc::fflush(stdout) };
 }
 
+/// Runs `start` so that the threads which it creates are batch threads. Those get the same share of
+/// the cores, but do not preempt a thread that wakes them while it holds the driver's locks.
+pub(crate) fn with_batch_threads<T>(start: impl FnOnce() -> T) -> T {
+    let change = |from, to| {
+        // SAFETY: all zeros is a valid parameter, and the one that both policies take.
+        unsafe {
+            libc::sched_getscheduler(0) == from
+                && libc::sched_setscheduler(0, to, &std::mem::zeroed()) == 0
+        }
+    };
+    let changed = change(libc::SCHED_OTHER, libc::SCHED_BATCH);
+    let outcome = start();
+    if changed {
+        change(libc::SCHED_BATCH, libc::SCHED_OTHER);
+    }
+    outcome
+}
+
 /// Ends the process without the exit handlers, in which a driver would wait for running kernels.
 pub(crate) fn exit(status: i32) -> ! {
     // SAFETY: `_exit` has no precondition.

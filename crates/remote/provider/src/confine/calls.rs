@@ -42,7 +42,7 @@ const ALLOWED: &[c_long] = &[
     SYS_epoll_pwait2, SYS_timerfd_create, SYS_timerfd_gettime, SYS_timerfd_settime,
     // Threads and children, since PoCL runs a linker. None can leave the worker's process group.
     SYS_clone, SYS_execve, SYS_exit, SYS_exit_group, SYS_prctl, SYS_rseq, SYS_sched_yield,
-    SYS_set_robust_list, SYS_set_tid_address, SYS_wait4, SYS_waitid,
+    SYS_sched_setscheduler, SYS_set_robust_list, SYS_set_tid_address, SYS_wait4, SYS_waitid,
     // Signals and limits.
     SYS_kill, SYS_prlimit64, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask, SYS_rt_sigreturn,
     SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_sched_setaffinity, SYS_sigaltstack, SYS_tgkill,
@@ -117,6 +117,11 @@ fn misuses() -> Result<Rules, BackendError> {
     for call in [SYS_prlimit64, SYS_sched_setaffinity] {
         deny(call, &[(0, Ne, own), (0, Ne, 0)])?;
     }
+    deny(SYS_sched_setscheduler, &[(0, Ne, 0)])?;
+    deny(
+        SYS_sched_setscheduler,
+        &[(1, Ne, SCHED_OTHER), (1, Ne, SCHED_BATCH)],
+    )?;
     // A descriptor's owner gets its signals, and a lease holds up whoever opens the file next.
     for command in [F_SETOWN, F_SETOWN_EX, F_SETLEASE] {
         deny(SYS_fcntl, &[(1, Eq, command)])?;

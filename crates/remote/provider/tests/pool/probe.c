@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
     report("pidfd", syscall(SYS_pidfd_open, pid, 0));
     report("own", fcntl(open("/dev/null", O_RDONLY), F_SETOWN, pid));
     report("limits", prlimit(pid, RLIMIT_NOFILE, NULL, &limit));
+    report("scheduling", syscall(SYS_sched_setscheduler, pid, 0, &(int){0}));
     report("command-line", open(in(process, "cmdline"), O_RDONLY));
     report("environment", open(in(process, "environ"), O_RDONLY));
     report("new-session", setsid());
