@@ -45,6 +45,8 @@ pub struct Lane {
 struct Shared {
     state: State,
     spin: Spin,
+    /// Giving way has a record of its own, since a long kernel on a CPU also keeps the core.
+    courtesy: Spin,
     claimed: bool,
     nudged: bool,
     polling: Option<PollFlags>,
@@ -383,10 +385,16 @@ impl Reader<'_> {
 
     /// Gives up the lane, and for a moment the core too, unless other programs would take that.
     pub fn give_way(self) {
-        let pays = lock(&self.lane.shared).spin.pays(Instant::now());
+        let (lane, now) = (self.lane, Instant::now());
+        let mut shared = lock(&lane.shared);
+        let deadline = shared.spin.pays(now).then(|| shared.courtesy.begin(now));
+        drop(shared);
         drop(self);
-        if pays {
+        if let Some(deadline) = deadline.flatten() {
             std::thread::yield_now();
+            lock(&lane.shared)
+                .courtesy
+                .end(deadline, Instant::now(), true);
         }
     }
 
