@@ -7,8 +7,7 @@ use ldgpu_opencl_protocol::{
     Build, Built, ByteBuf, DeviceId, Facts, FunctionId, Includes, Loaded, Origin, Outcome,
     ProgramId, Query, Request, Step, cl, require,
 };
-use ldgpu_stream::MESSAGE_LIMIT;
-use ldgpu_stream::Payload;
+use ldgpu_stream::{MESSAGE_LIMIT, Payload};
 use rustc_hash::FxHashMap;
 
 use super::handle::handle;
