@@ -91,3 +91,10 @@ fn only_the_driver_of_a_cpu_gets_batch_threads() {
         passes(program);
     }
 }
+
+#[test]
+fn finishing_behind_a_refused_command_waits_for_those_before_it() {
+    let pool = disguised(false);
+    let printed = succeed(&mut scenario(pool.run(&[]), &["finishes_behind_a_refusal"]));
+    assert_eq!(printed, "ended\nfinished\npassed\n");
+}

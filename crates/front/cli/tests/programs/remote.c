@@ -140,6 +140,20 @@ static void keeps_order(void) {
     }
 }
 
+/* The driver refuses the copy at once, while the kernel before it has long to run. */
+static void finishes_behind_a_refusal(void) {
+    cl_kernel kernel = build("kernel void k(global volatile uint *word) {"
+                             "  for (int i = 0; i < 1 << 26; i++) *word = *word * 3 + 1;"
+                             "  printf(\"ended\\n\"); }", NULL);
+    cl_mem buffer = new_buffer(4, NULL);
+    cl_event copy;
+    SET(kernel, 0, buffer);
+    launch(queue, kernel, 1, NULL, NULL);
+    CL(clEnqueueCopyBuffer(queue, new_buffer(4, NULL), new_buffer(4, NULL), 0, 0, 4, 0, NULL, &copy));
+    EXPECT(clFinish(queue), CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    say("finished");
+}
+
 /* Runs while the link is silent, so a command is submitted only if it needs no answer first. */
 static void sends_ahead(void) {
     static uint32_t sent[1 << 19] = {41}, got[2][1 << 19];
@@ -440,7 +454,7 @@ int main(int argc, char **argv) {
         SCENARIO(passes_the_program_limit), SCENARIO(passes_the_object_limit), SCENARIO(holds_memory),
         SCENARIO(echoes_much), SCENARIO(exits_in_a_hurry), SCENARIO(loses_its_worker_unawaited),
         SCENARIO(passes_the_limit_behind_a_user_event), SCENARIO(echoes_sparse),
-        SCENARIO(keeps_order), SCENARIO(sends_ahead), {0},
+        SCENARIO(keeps_order), SCENARIO(sends_ahead), SCENARIO(finishes_behind_a_refusal), {0},
     };
     /* Registered before the library is loaded, this runs after the library's own handler. */
     if (argc > 1 && !strcmp(argv[1], "forks")) atexit(count_at_exit);

@@ -22,7 +22,8 @@ const HELD_LIMIT: usize = 1 << 14;
 /// Behind a user event it cannot wait, and past this many its commands are refused.
 const GATED_LIMIT: usize = 1 << 18;
 /// A worker may be made to wait for this many bytes of bulk transfers, and answers nothing meanwhile.
-const LEAD_LIMIT: usize = 64 << 20;
+/// Smaller writes can hold up a call for as long, by filling the main lane's window.
+const LEAD_LIMIT: usize = 8 << 20;
 
 #[repr(C)]
 pub(crate) struct Queue {
@@ -394,14 +395,16 @@ impl Queue {
         let (session, began) = (self.context.session, Instant::now());
         // A report that is coming anyway vouches for all before it, and saves asking for another.
         let tail = lock(&self.line).tail.upgrade();
-        if let Some(tail) = tail {
+        let vouched = tail.and_then(|tail| {
             session.wait(tail.id.0, || tail.status() <= cl::CL_COMPLETE);
-        }
+            (tail.status() == cl::CL_COMPLETE).then(|| tail.sequence())
+        });
         let mut schedule = lock(&session.schedule);
         let mut line = lock(&self.line);
-        if line.open.is_empty() && line.is_settled() {
-            let travelled = line.awaited < line.issued;
-            line.awaited = line.issued;
+        let idle = line.open.is_empty() && line.is_settled();
+        if let Some(ended) = idle.then_some(line.issued).or(vouched) {
+            let travelled = line.awaited < ended;
+            line.awaited = line.awaited.max(ended);
             drop(line);
             let failure = schedule.tell_failure(self);
             drop(schedule);

@@ -284,6 +284,10 @@ impl Schedule {
         };
         if let Some(queue) = &flight.event.queue {
             let sequence = flight.event.sequence();
+            // A command that the driver has refused is reported while earlier ones still run.
+            if flight.settles && status == cl::CL_COMPLETE {
+                lock(&queue.line).settle(sequence);
+            }
             if flight.waits.iter().any(|wait| wait.status() < 0) {
                 self.fail_queue(queue.id, cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
             }
@@ -295,9 +299,6 @@ impl Schedule {
                 status = failure.map_or(queue.context.spoiled.load(Ordering::Acquire), |failure| {
                     failure.code
                 });
-            }
-            if flight.settles {
-                lock(&queue.line).settle(sequence);
             }
         }
         // A destructor must not be able to run late because of this flight.
