@@ -263,13 +263,17 @@ impl Bench {
             python.join("bin/python"),
             crate::root().join("xtask/programs/arrays.py"),
         ];
-        let programs: [(_, Vec<PathBuf>); 3] = [
+        let programs: [(_, Vec<PathBuf>); 4] = [
             ("clblast_xaxpy", vec!["clblast_test_xaxpy".into()]),
             (
                 "ffmpeg_sobel",
                 ffmpeg.split_whitespace().map(PathBuf::from).collect(),
             ),
-            ("pyopencl_arrays", arrays.into()),
+            ("pyopencl_arrays", arrays.to_vec()),
+            (
+                "pyopencl_zeroed",
+                [&arrays[..], &["zeroed".into()]].concat(),
+            ),
         ];
         let time = |side, name, program: &[PathBuf]| {
             self.on(side, |command| {
