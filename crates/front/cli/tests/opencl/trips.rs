@@ -134,7 +134,7 @@ fn a_trace_holds_calls_waits_and_device_time() {
     assert_eq!(
         [
             "clEnqueueNDRangeKernel",
-            "kernel",
+            "add",
             "upload",
             "download",
             "wait"
@@ -142,5 +142,7 @@ fn a_trace_holds_calls_waits_and_device_time() {
         .map(count),
         [24, 24, 3, 4, 6]
     );
+    let mut uploads = events.iter().filter(|event| event["cat"] == "upload");
+    assert!(uploads.all(|upload| upload["args"]["bytes"] == 4096));
     assert_eq!(events.iter().filter(|event| event["ph"] == "M").count(), 1);
 }

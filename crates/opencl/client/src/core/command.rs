@@ -67,10 +67,12 @@ impl Work {
     }
 
     pub(super) fn bulk_bytes(&self) -> Option<usize> {
+        self.bytes().filter(|bytes| *bytes > CHUNK)
+    }
+
+    pub(super) fn bytes(&self) -> Option<usize> {
         match self {
-            Self::Read(_, region) | Self::Write(_, region) => {
-                Some(region.bytes()).filter(|bytes| *bytes > CHUNK)
-            }
+            Self::Read(_, region) | Self::Write(_, region) => Some(region.bytes()),
             _ => None,
         }
     }
@@ -125,4 +127,6 @@ pub(crate) struct Order {
     pub(crate) doubt: Option<Outcome>,
     /// It may print, or fail for lack of memory, so the program can tell whether it has run.
     pub(crate) observable: bool,
+    /// The name of the kernel that it launches, while a trace is being made.
+    pub(crate) kernel: Option<String>,
 }

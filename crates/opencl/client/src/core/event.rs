@@ -9,6 +9,7 @@ use ldgpu_opencl_protocol::{EventId, Outcome, Times, cl, require};
 
 use super::command::Stage;
 use super::handle::handle;
+use super::trace::Subject;
 use super::{Context, Header, Queue};
 use crate::host::Process;
 
@@ -41,6 +42,8 @@ struct Details {
     times: Option<Box<Times>>,
     /// For a command that starts late, a marker that went in its place when it was queued.
     stamp: Option<Arc<Event>>,
+    /// Only while a trace is being made.
+    subject: Option<Box<Subject>>,
     /// Each with the status that it waits for.
     callbacks: Vec<(i32, Callback)>,
 }
@@ -140,6 +143,10 @@ impl Event {
         lock(&self.details).stamp = Some(stamp);
     }
 
+    pub(super) fn describe(&self, subject: Subject) {
+        lock(&self.details).subject = Some(Box::new(subject));
+    }
+
     /// Its number in its queue, or zero if it has not gone to the worker.
     pub(super) fn sequence(&self) -> u64 {
         self.sequence.load(Ordering::Relaxed)
@@ -159,9 +166,9 @@ impl Event {
     pub(super) fn end(self: &Arc<Self>, status: i32, times: Option<Box<Times>>) {
         let mut details = lock(&self.details);
         if self.status() > cl::CL_COMPLETE {
-            times
-                .as_deref()
-                .inspect(|times| Process::current().trace.device(self, times));
+            if let (Some(subject), Some(times)) = (details.subject.take(), &times) {
+                Process::current().trace.device(self, *subject, times);
+            }
             details.times = times;
             self.advance(&mut details, status);
         }

@@ -8,6 +8,7 @@ use ldgpu_opencl_protocol::{Argument, DeviceId, Facts, Launch, Operation, Outcom
 
 use super::kernel::Function;
 use super::{Device, Event, Kernel, Order, Queue, Work};
+use crate::host::Process;
 
 /// The sizes of a launch. Unused dimensions are one, and have no offset.
 pub(crate) struct Range {
@@ -99,6 +100,8 @@ impl Kernel {
             .verdict(&self.function, &queue.device)
             .filter(|_| self.function.launches.recall(&doubt).is_none());
         order.observable = self.function.prints;
+        order.kernel =
+            (Process::current().trace.is_on()).then(|| self.function.described.name.clone());
         // While its function is held, the program cannot be built again.
         order
             .keep

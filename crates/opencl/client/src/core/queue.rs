@@ -14,6 +14,7 @@ use ldgpu_stream::Payload;
 use super::command::{Command, Stage};
 use super::handle::handle;
 use super::schedule::Schedule;
+use super::trace::Subject;
 use super::{Context, Device, Event, Executor, Header, Job, Order, Work};
 use crate::host::{self, Process};
 
@@ -210,8 +211,13 @@ impl Queue {
         let early = order.blocking && writes && direct && unseen && !asked && !order.observable;
         let awaited = order.wants_event || order.blocking || command.work.needs_report();
         let watched = !early && (awaited || !free || blocker.is_some());
-        let event = (watched || order.wants_event || Process::current().trace.is_on())
+        let traced = Process::current().trace.is_on();
+        let event = (watched || order.wants_event || traced)
             .then(|| Event::of_command(self, order.kind, early));
+        if let Some(event) = event.as_ref().filter(|_| traced) {
+            let (kernel, bytes) = (order.kernel.take(), command.work.bytes());
+            event.describe(Subject { kernel, bytes });
+        }
         (command.early, command.visible) = (early, watched || order.observable);
         command.event.clone_from(&event);
         line.tail =

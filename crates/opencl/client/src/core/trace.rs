@@ -12,6 +12,7 @@ use ldgpu_link::lock;
 use ldgpu_opencl_protocol::{ContextId, QueueId, Times, cl, settings};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::time::ClockId;
+use serde_json::json;
 
 use super::Event;
 
@@ -21,6 +22,13 @@ pub(crate) struct Trace {
     /// report arrives after its command ends, so this is the best estimate of their difference.
     offsets: Mutex<FxHashMap<ContextId, f64>>,
     named: Mutex<FxHashSet<QueueId>>,
+}
+
+/// What a command works on.
+pub(super) struct Subject {
+    pub(super) kernel: Option<String>,
+    /// How much it moves between the host and the device.
+    pub(super) bytes: Option<usize>,
 }
 
 impl Default for Trace {
@@ -48,27 +56,23 @@ impl Trace {
     pub(crate) fn span(&self, name: &str, began: Instant) {
         if self.is_on() {
             let length = began.elapsed().as_secs_f64() * 1e6;
-            self.write(
-                name,
-                &rustix::thread::gettid().as_raw_nonzero().to_string(),
-                now() - length,
-                length,
-            );
+            let (thread, start) = (rustix::thread::gettid().as_raw_nonzero(), now() - length);
+            self.line(format_args!(
+                r#""ph":"X","name":"{name}","tid":{thread},"ts":{start:.3},"dur":{length:.3}"#
+            ));
         }
     }
 
     /// A command, on its queue's own track.
-    pub(super) fn device(&self, event: &Event, times: &Times) {
-        let (true, Some(queue), [_, _, Ok(start), Ok(end), _]) =
-            (self.is_on(), &event.queue, times)
-        else {
+    pub(super) fn device(&self, event: &Event, subject: Subject, times: &Times) {
+        let (Some(queue), [_, _, Ok(start), Ok(end), _]) = (&event.queue, times) else {
             return;
         };
         let (start, end) = (*start as f64 / 1e3, *end as f64 / 1e3);
         let mut offsets = lock(&self.offsets);
         let offset = offsets.entry(event.context.id).or_insert(f64::MAX);
         *offset = offset.min(now() - end);
-        let name = match event.kind {
+        let category = match event.kind {
             cl::CL_COMMAND_NDRANGE_KERNEL | cl::CL_COMMAND_TASK => "kernel",
             cl::CL_COMMAND_READ_BUFFER
             | cl::CL_COMMAND_READ_BUFFER_RECT
@@ -78,23 +82,28 @@ impl Trace {
             | cl::CL_COMMAND_WRITE_IMAGE => "upload",
             cl::CL_COMMAND_MAP_BUFFER | cl::CL_COMMAND_MAP_IMAGE | cl::CL_COMMAND_SVM_MAP => "map",
             cl::CL_COMMAND_UNMAP_MEM_OBJECT | cl::CL_COMMAND_SVM_UNMAP => "unmap",
+            cl::CL_COMMAND_FILL_BUFFER | cl::CL_COMMAND_FILL_IMAGE => "fill",
+            cl::CL_COMMAND_COPY_BUFFER
+            | cl::CL_COMMAND_COPY_BUFFER_RECT
+            | cl::CL_COMMAND_COPY_IMAGE
+            | cl::CL_COMMAND_COPY_BUFFER_TO_IMAGE
+            | cl::CL_COMMAND_COPY_IMAGE_TO_BUFFER => "copy",
             cl::CL_COMMAND_MARKER | cl::CL_COMMAND_BARRIER => return,
             _ => "device command",
         };
         // Linux numbers threads below this.
-        let track = (queue.id.0 + (1 << 22)).to_string();
+        let track = queue.id.0 + (1 << 22);
         if lock(&self.named).insert(queue.id) {
             self.line(format_args!(
                 r#""ph":"M","name":"thread_name","tid":{track},"args":{{"name":"device queue {}"}}"#,
                 queue.id.0
             ));
         }
-        self.write(name, &track, start + *offset, end - start);
-    }
-
-    fn write(&self, name: &str, track: &str, start: f64, length: f64) {
+        let name = json!(subject.kernel.as_deref().unwrap_or(category));
+        let details = (subject.bytes).map_or(json!({}), |bytes| json!({ "bytes": bytes }));
+        let (start, length) = (start + *offset, end - start);
         self.line(format_args!(
-            r#""ph":"X","name":"{name}","tid":{track},"ts":{start:.3},"dur":{length:.3}"#
+            r#""ph":"X","name":{name},"cat":"{category}","tid":{track},"ts":{start:.3},"dur":{length:.3},"args":{details}"#
         ));
     }
 
