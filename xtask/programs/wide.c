@@ -189,6 +189,7 @@ int main(int argc, char **argv) {
     zeros = new_buffer(sizeof blank, blank);
     launch_read();
     printf("start_up %.2f us\n", (now() - start) * 1e6);
+    fflush(stdout);
     large = new_buffer(2 * BYTES, NULL);
     host_in = calloc(2, BYTES);
     scramble(host_out = malloc(2 * BYTES), 2 * BYTES);

@@ -125,6 +125,21 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&command.stderr(Stdio::null()).output()?.stdout).into_owned())
 }
 
+/// As [`output`], with the time to the first line as `run_to_result`. That includes `ldgpu run`'s own start.
+fn from_launch(command: &mut Command) -> Result<String> {
+    let began = Instant::now();
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let mut lines = BufReader::new(child.stdout.take().context("no output")?);
+    ensure!(!lines.fill_buf()?.is_empty(), "the program printed nothing");
+    let took = began.elapsed().as_micros();
+    let rest = std::io::read_to_string(lines)?;
+    child.wait()?;
+    Ok(format!("run_to_result {took} us\n{rest}"))
+}
+
 impl Bench {
     fn compare(&self, mut measure: impl FnMut(&'static str) -> Result<String>) -> Result<Table> {
         let mut table = Table::default();
@@ -225,7 +240,8 @@ impl Bench {
         ];
         let far = Pool::start(&self.ldgpu, &self.driver, &[], &provider)?;
         let hub = link::delayed(far.address.clone().leak(), round_trip)?;
-        let cases = |command: &mut Command| output(command.arg(wide).args(TRANSFERS.split(' ')));
+        let cases =
+            |command: &mut Command| from_launch(command.arg(wide).args(TRANSFERS.split(' ')));
         let small = |command: &mut Command| {
             output(
                 command
