@@ -142,7 +142,11 @@ fn a_trace_holds_calls_waits_and_device_time() {
         .map(count),
         [24, 24, 3, 4, 6]
     );
-    let mut uploads = events.iter().filter(|event| event["cat"] == "upload");
-    assert!(uploads.all(|upload| upload["args"]["bytes"] == 4096));
+    let of = |category: &'static str| events.iter().filter(move |event| event["cat"] == category);
+    assert_eq!(of("kernel").count(), 24);
+    let sizes: Vec<_> = of("upload")
+        .map(|event| event["args"]["bytes"].as_u64())
+        .collect();
+    assert_eq!(sizes, [Some(4096); 3]);
     assert_eq!(events.iter().filter(|event| event["ph"] == "M").count(), 1);
 }

@@ -57,9 +57,8 @@ impl Trace {
         if self.is_on() {
             let length = began.elapsed().as_secs_f64() * 1e6;
             let (thread, start) = (rustix::thread::gettid().as_raw_nonzero(), now() - length);
-            self.line(format_args!(
-                r#""ph":"X","name":"{name}","tid":{thread},"ts":{start:.3},"dur":{length:.3}"#
-            ));
+            let labels = format_args!(r#""name":"{name}","tid":{thread}"#);
+            self.write(labels, start, length);
         }
     }
 
@@ -101,9 +100,14 @@ impl Trace {
         }
         let name = json!(subject.kernel.as_deref().unwrap_or(category));
         let details = (subject.bytes).map_or(json!({}), |bytes| json!({ "bytes": bytes }));
-        let (start, length) = (start + *offset, end - start);
+        let labels =
+            format_args!(r#""name":{name},"cat":"{category}","tid":{track},"args":{details}"#);
+        self.write(labels, start + *offset, end - start);
+    }
+
+    fn write(&self, labels: std::fmt::Arguments, start: f64, length: f64) {
         self.line(format_args!(
-            r#""ph":"X","name":{name},"cat":"{category}","tid":{track},"ts":{start:.3},"dur":{length:.3},"args":{details}"#
+            r#""ph":"X",{labels},"ts":{start:.3},"dur":{length:.3}"#
         ));
     }
 
